@@ -1,0 +1,48 @@
+RUN := scripts/with-tools
+WASM := --target wasm32-unknown-unknown
+E2E ?= tests/e2e/*.test.ts
+
+.PHONY: demo buy build test lint format test-native test-wasm test-e2e bench test-tools
+.NOTPARALLEL:
+
+# A local chain, facilitator, origin and paywall, with a few purchases. Ctrl-C stops it.
+demo: build
+	@$(RUN) node dev/demo.ts
+
+# Buys from a running demo: make buy [URL=/reports/annual]
+buy:
+	@$(RUN) node dev/buy.ts $(if $(URL),'$(URL)')
+
+build:
+	@./worker-build.sh
+
+test: lint test-native test-wasm test-e2e
+
+lint: test-tools
+	$(RUN) cargo fmt --check
+	$(RUN) cargo clippy --all-targets -- -D warnings
+	$(RUN) cargo clippy $(WASM) --all-features -- -D warnings
+	$(RUN) biome check --error-on-warnings
+	$(RUN) tsc
+
+format: test-tools
+	$(RUN) cargo fmt
+	$(RUN) biome check --write
+
+test-native: test-tools
+	$(RUN) cargo test
+
+test-wasm: test-tools
+	$(RUN) cargo test $(WASM) --test wasm
+
+# One file: make test-e2e E2E=tests/e2e/stack.test.ts
+test-e2e: test-tools build
+	$(RUN) node --test --test-concurrency=2 --test-timeout=600000 --test-reporter=spec \
+		--disable-warning=ExperimentalWarning $(E2E)
+
+# Some measures only: make bench MEASURES="unpaid free"
+bench: build
+	@$(RUN) node --disable-warning=ExperimentalWarning bench/main.ts $(MEASURES)
+
+test-tools:
+	@scripts/setup --test

@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Builds the deployable Worker, index.js and index_bg.wasm, installing the tools on first use.
+set -euo pipefail
+source "$(dirname "${BASH_SOURCE[0]}")/scripts/paths.sh"
+cd "$root"
+
+usage() {
+  cat >&2 <<'TEXT'
+Usage: ./worker-build.sh [--dev] [--out-dir FOLDER]
+  --dev       compile quickly, skip wasm-opt and keep function names (or WORKER_PROFILE=quick)
+  --out-dir   write there instead of build/ (or WORKER_BUILD_DIR=FOLDER)
+TEXT
+  exit 2
+}
+
+profile="${WORKER_PROFILE:-release}"
+out="${WORKER_BUILD_DIR:-build}"
+while (($#)); do
+  case "$1" in
+    --dev) profile=quick ;;
+    --out-dir) (($# > 1)) || usage; out="$2"; shift ;;
+    *) usage ;;
+  esac
+  shift
+done
+
+scripts/setup
+
+# Everything that the output depends on.
+readonly INPUTS=(Cargo.toml Cargo.lock .cargo src js package-lock.json scripts/setup worker-build.sh)
+fingerprint="$profile $(rustc --version) ${RUSTFLAGS:-} $(find "${INPUTS[@]}" -type f -exec cksum {} + | sort | cksum)"
+stamp="$out/.built-from"
+if [[ -f $out/index.js && -f $out/index_bg.wasm && -f $stamp && $(<"$stamp") == "$fingerprint" ]]; then
+  exit 0
+fi
+
+staging="$(mktemp -d)"
+trap 'rm -rf "$staging"' EXIT
+
+# Without these, worker-build downloads its own copies.
+export WASM_BINDGEN_BIN="$tools/bin/wasm-bindgen"
+export ESBUILD_BIN="$root/node_modules/.bin/esbuild"
+# Its own wasm-opt step always keeps the name section, so ours takes its place.
+worker-build --profile "$profile" --no-opt --out-dir "$staging" --features paywall
+
+if [[ $profile == release ]]; then
+  echo "==> Optimising the Wasm" >&2
+  wasm-opt -O --strip-debug "$staging/index_bg.wasm" -o "$staging/index_bg.wasm" \
+    --enable-{bulk-memory,exception-handling,multivalue,mutable-globals} \
+    --enable-{nontrapping-float-to-int,reference-types,sign-ext}
+fi
+
+esbuild js/worker.ts --bundle --format=esm --minify --log-level=warning \
+  --alias:worker-build-output="$staging/index.js" --external:'cloudflare:*' --external:'*.wasm' \
+  --outfile="$staging/worker.js"
+
+mkdir -p "$out"
+mv "$staging/index_bg.wasm" "$out/index_bg.wasm"
+mv "$staging/worker.js" "$out/index.js"
+echo "$fingerprint" >"$stamp"
+echo "==> Built $out/index.js ($profile, $(($(cat "$out"/index{.js,_bg.wasm} | gzip | wc -c) / 1000)) kB gzipped)" >&2
