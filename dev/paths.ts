@@ -1,0 +1,9 @@
+import { resolve } from "node:path";
+
+export const ROOT = resolve(import.meta.dirname, "..");
+
+/** Ignored by git; holds the installed tools and what the dev stack caches. */
+export const TOOLS = resolve(ROOT, ".tools");
+
+/** Where worker-build.sh left the Worker. */
+export const BUILD_DIR = resolve(ROOT, process.env.WORKER_BUILD_DIR ?? "build");
