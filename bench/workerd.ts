@@ -1,0 +1,88 @@
+// One Worker in a `workerd serve` of its own, so that the process's CPU time is the Worker's.
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { COMPATIBILITY_DATE } from "../dev/bundle.ts";
+import { startProcess } from "../dev/process.ts";
+
+export interface WorkerSpec {
+  /** By file name. The first is the entry point. */
+  modules: Record<string, string | Uint8Array>;
+  vars: Record<string, string>;
+  /** SQLite Durable Objects: the class of each binding. */
+  objects?: Record<string, string>;
+  /** D1 databases: the URL of the `LocalD1` behind each binding. */
+  databases?: Record<string, string>;
+}
+
+export interface Workerd {
+  url: string;
+  pid: number;
+  /** CPU time so far, user and system, on all threads. */
+  cpuMicros(): number;
+  stop(): Promise<void>;
+}
+
+const BINARY: string = createRequire(import.meta.url)("workerd").default;
+
+export async function startWorkerd(spec: WorkerSpec): Promise<Workerd> {
+  const folder = mkdtempSync(join(tmpdir(), "x402-bench-"));
+  mkdirSync(join(folder, "objects"));
+  const files = { ...spec.modules, ...spec.vars, "config.capnp": configuration(spec) };
+  for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
+
+  const args = ["serve", "config.capnp", "--control-fd=1"];
+  const { child, match, stop } = await startProcess(BINARY, args, /"port":(\d+)\D/, {
+    cwd: folder,
+  });
+  const pid = Number(child.pid);
+  return {
+    url: `http://127.0.0.1:${match[1]}`,
+    pid,
+    cpuMicros: () => cpuMicros(pid),
+    stop: () => stop().then(() => rmSync(folder, { recursive: true })),
+  };
+}
+
+/** `schedstat` counts nanoseconds, where `stat` counts hundredths of a second. */
+function cpuMicros(pid: number): number {
+  return readdirSync(`/proc/${pid}/task`)
+    .map((thread) => readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8"))
+    .reduce((total, line) => total + Number.parseInt(line, 10) / 1000, 0);
+}
+
+function configuration({ modules, vars, objects = {}, databases = {} }: WorkerSpec): string {
+  const each = <T>(all: Record<string, T>, write: (name: string, value: T) => string): string[] =>
+    Object.entries(all).map(([name, value]) => `(${write(name, value)})`);
+  const kind = (file: string): string => (file.endsWith(".wasm") ? "wasm" : "esModule");
+
+  const bindings = [
+    ...each(vars, (name) => `name = "${name}", text = embed "${name}"`),
+    ...each(objects, (name, type) => `name = "${name}", durableObjectNamespace = "${type}"`),
+    ...each(
+      databases,
+      (name) => `name = "${name}", wrapped = (moduleName = "cloudflare-internal:d1-api",
+        innerBindings = [(name = "fetcher", service = "${name}")])`,
+    ),
+  ];
+  const worker = `
+    compatibilityDate = "${COMPATIBILITY_DATE}",
+    modules = [${each(modules, (file) => `name = "${file}", ${kind(file)} = embed "${file}"`)}],
+    bindings = [${bindings}],
+    durableObjectNamespaces = [${each(objects, (_, type) => `className = "${type}", uniqueKey = "${type}", enableSql = true`)}],
+    durableObjectStorage = (localDisk = "objects")`;
+  const services = [
+    `(name = "main", worker = (${worker}))`,
+    `(name = "objects", disk = (path = "objects", writable = true))`,
+    `(name = "internet", network = (allow = ["local"]))`,
+    ...each(
+      databases,
+      (name, url) => `name = "${name}", external = (address = "${new URL(url).host}", http = ())`,
+    ),
+  ];
+  return `using Workerd = import "/workerd/workerd.capnp";
+    const config :Workerd.Config = (
+      services = [${services}],
+      sockets = [(name = "http", address = "127.0.0.1:0", http = (), service = "main")]);`;
+}
