@@ -69,6 +69,17 @@ test("200 purchases at once all settle, and the chain's clock stays true", async
   assert.ok((await chain.client.getBlock()).timestamp <= Date.now() / 1000 + 2);
 });
 
+test("under interval mining, purchases share blocks", async () => {
+  await chain.automine(false);
+  const buyer = await stack.buyer();
+  const responses = inParallel(40, () => buyer.fetch(url));
+  await eventually(async () => (await chain.pending()) === 40);
+  chain.mineEvery(100);
+
+  assert.deepEqual(tally(await responses), { 200: 40 });
+  assert.equal(new Set((await buyer.charges()).map(({ blockNumber }) => blockNumber)).size, 1);
+});
+
 test("copies of a payment held at a gate each run an unguarded origin", async () => {
   const buyer = await stack.buyer();
   const payment = await buyer.sign(url);
