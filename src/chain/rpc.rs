@@ -1,0 +1,161 @@
+//! [`Chain`] over Ethereum's JSON-RPC. Calls are never batched, since not every provider allows it.
+
+use alloy_primitives::{Address, B256, Bytes, U64, U256};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Block, BlockTag, Chain, Log, LogFilter};
+use crate::outage::Outage;
+use crate::x402::{SlotKey, eip3009};
+
+pub trait Transport {
+    /// Posts `body` to the node and returns the status and body of its answer, within a deadline.
+    async fn post(&self, body: String) -> Result<(u16, Vec<u8>), Outage>;
+}
+
+pub struct Rpc<T>(pub T);
+
+impl<T: Transport> Rpc<T> {
+    /// A call whose result may be `null`.
+    pub async fn ask<R: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: Value,
+    ) -> Result<Option<R>, Outage> {
+        #[derive(Deserialize)]
+        struct Reply<R> {
+            result: Option<R>,
+            error: Option<Value>,
+        }
+
+        let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+        let (status, body) = self.0.post(request.to_string()).await?;
+        match serde_json::from_slice::<Reply<R>>(&body) {
+            Ok(Reply { error: Some(error), .. }) => {
+                Err(Outage(format!("{method} failed: {:.200}", error.to_string())))
+            }
+            Ok(Reply { result, .. }) if status == 200 => Ok(result),
+            _ => Err(Outage(format!("{method} got status {status} and no usable result"))),
+        }
+    }
+
+    /// A call that must have a result.
+    pub async fn call<R: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: Value,
+    ) -> Result<R, Outage> {
+        self.ask(method, params).await?.ok_or_else(|| Outage(format!("{method} returned nothing")))
+    }
+}
+
+impl<T: Transport> Chain for Rpc<T> {
+    async fn head(&self) -> Result<u64, Outage> {
+        Ok(self.call::<U64>("eth_blockNumber", json!([])).await?.to())
+    }
+
+    async fn block(&self, tag: BlockTag) -> Result<Block, Outage> {
+        #[derive(Deserialize)]
+        struct Header {
+            number: U64,
+            hash: B256,
+            timestamp: U64,
+        }
+
+        let header: Header =
+            self.call("eth_getBlockByNumber", json!([tag_name(tag), false])).await?;
+        if matches!(tag, BlockTag::Number(number) if number != header.number.to::<u64>()) {
+            return Err(Outage::new("eth_getBlockByNumber returned another block"));
+        }
+        Ok(Block {
+            number: header.number.to(),
+            hash: header.hash,
+            time_secs: header.timestamp.to(),
+        })
+    }
+
+    async fn is_spent(&self, slot: &SlotKey, at: BlockTag) -> Result<bool, Outage> {
+        let call = json!({ "to": slot.asset, "data": eip3009::state_call(slot) });
+        let word: Bytes = self.call("eth_call", json!([call, tag_name(at)])).await?;
+        match B256::try_from(word.as_ref()).map(|word| U256::from_be_bytes(word.0)) {
+            Ok(U256::ZERO) => Ok(false),
+            Ok(U256::ONE) => Ok(true),
+            _ => {
+                Err(Outage::new("the token did not answer authorizationState; is this its chain?"))
+            }
+        }
+    }
+
+    async fn receipt_logs(&self, transaction: B256) -> Result<Vec<Log>, Outage> {
+        #[derive(Deserialize)]
+        struct Receipt {
+            status: U64,
+            logs: Vec<WireLog>,
+        }
+
+        let receipt: Option<Receipt> =
+            self.ask("eth_getTransactionReceipt", json!([transaction])).await?;
+        let succeeded = receipt.filter(|receipt| receipt.status == U64::ONE);
+        Ok(succeeded.map(|receipt| mined(receipt.logs)).unwrap_or_default())
+    }
+
+    async fn logs(&self, filter: &LogFilter) -> Result<Vec<Log>, Outage> {
+        let topics = filter.topics.iter().map(|any_of| (!any_of.is_empty()).then_some(any_of));
+        let filter = json!({
+            "address": filter.address,
+            "topics": topics.collect::<Vec<_>>(),
+            "fromBlock": U64::from(*filter.blocks.start()),
+            "toBlock": U64::from(*filter.blocks.end()),
+        });
+        self.call("eth_getLogs", json!([filter])).await.map(mined)
+    }
+
+    async fn calldata(&self, transaction: B256) -> Result<Bytes, Outage> {
+        #[derive(Deserialize)]
+        struct Transaction {
+            input: Bytes,
+        }
+
+        let found: Transaction =
+            self.call("eth_getTransactionByHash", json!([transaction])).await?;
+        Ok(found.input)
+    }
+}
+
+fn tag_name(tag: BlockTag) -> String {
+    match tag {
+        BlockTag::Latest => "latest".into(),
+        BlockTag::Finalized => "finalized".into(),
+        BlockTag::Number(number) => format!("{number:#x}"),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireLog {
+    address: Address,
+    topics: Vec<B256>,
+    data: Bytes,
+    transaction_hash: B256,
+    block_number: Option<U64>,
+    block_hash: Option<B256>,
+    log_index: Option<U64>,
+    removed: Option<bool>,
+}
+
+/// Drops logs that are in no block. Some sequencers preconfirm with a block hash of zero.
+fn mined(logs: Vec<WireLog>) -> Vec<Log> {
+    let in_block = |log: WireLog| {
+        Some(Log {
+            address: log.address,
+            topics: log.topics,
+            data: log.data,
+            transaction: log.transaction_hash,
+            block_number: log.block_number?.to(),
+            block_hash: log.block_hash.filter(|hash| !hash.is_zero())?,
+            index: log.log_index?.to(),
+        })
+    };
+    logs.into_iter().filter(|log| log.removed != Some(true)).filter_map(in_block).collect()
+}

@@ -1,0 +1,163 @@
+//! What a route offers, and the 402 that says so: version 2 in the header, version 1 in the body.
+
+use std::fmt::Write;
+
+use alloy_primitives::{Address, U256};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde_json::{Map, Value, json};
+
+use super::network::{self, Token};
+use super::{Flow, Receipt, Version};
+use crate::refusal::Refusal;
+
+/// One way to pay for a route.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Offer {
+    pub chain_id: u64,
+    pub token: Token,
+    pub amount: U256,
+    pub pay_to: Address,
+}
+
+/// What a route says about itself, to buyers and to the facilitator.
+#[derive(Debug, Clone, Default)]
+pub struct Listing {
+    pub description: String,
+    pub mime_type: String,
+    pub max_timeout_secs: u64,
+    pub requires_request_context: bool,
+    /// Extensions that the facilitator should see too, such as `bazaar`.
+    pub extensions: Map<String, Value>,
+}
+
+/// The name of a chain in a protocol version.
+pub fn network_name(chain_id: u64, version: Version) -> String {
+    match (version, network::known(chain_id)) {
+        (Version::V1, Some(known)) => known.name.into(),
+        _ => network::caip2(chain_id),
+    }
+}
+
+impl Offer {
+    /// A payment requirement, less version 1's `resource`, which differs with each request.
+    pub fn requirement(
+        &self,
+        listing: &Listing,
+        flow: Flow,
+        version: Version,
+    ) -> Map<String, Value> {
+        let mut extra = object(json!({ "name": self.token.name, "version": self.token.version }));
+        if flow == Flow::Upfront {
+            extra.insert("paymentFlow".into(), "upfront".into());
+        }
+        let mut requirement = object(json!({
+            "scheme": "exact",
+            "network": network_name(self.chain_id, version),
+            "asset": self.token.address.to_string(),
+            "payTo": self.pay_to.to_string(),
+            "maxTimeoutSeconds": listing.max_timeout_secs,
+            "extra": extra,
+        }));
+        requirement.extend(object(match version {
+            Version::V2 => json!({ "amount": self.amount.to_string() }),
+            Version::V1 => json!({
+                "maxAmountRequired": self.amount.to_string(),
+                "description": listing.description,
+                "mimeType": listing.mime_type,
+            }),
+        }));
+        requirement
+    }
+}
+
+impl Listing {
+    /// Version 2's `resource`, less its `url`.
+    pub fn resource(&self) -> Map<String, Value> {
+        object(json!({ "description": self.description, "mimeType": self.mime_type }))
+    }
+}
+
+/// A route's 402 with everything constant already serialised: most requests end here.
+#[derive(Debug, Clone)]
+pub struct Challenge {
+    /// The header's JSON, from after the resource's URL up to the retry secret.
+    header_middle: String,
+    /// Each version 1 requirement, from after its `resource`.
+    body_requirements: Vec<String>,
+}
+
+impl Challenge {
+    pub fn new(offers: &[Offer], listing: &Listing, flow: Flow) -> Self {
+        let accepts = offers.iter().map(|offer| offer.requirement(listing, flow, Version::V2));
+        let mut extensions = listing.extensions.clone();
+        extensions.extend(object(json!({
+            "payment-identifier": { "info": { "required": false }, "schema": { "type": "object" } },
+            "request-context": { "info": { "required": listing.requires_request_context } },
+        })));
+        let in_v1 = |offer: &&Offer| network::known(offer.chain_id).is_some_and(|it| it.in_v1);
+        Self {
+            header_middle: format!(
+                r#",{}}},"accepts":{},"extensions":{{{},"retry-secret":{{"info":{{"token":""#,
+                members(listing.resource()),
+                accepts.collect::<Value>(),
+                members(extensions),
+            ),
+            body_requirements: (offers.iter().filter(in_v1))
+                .map(|offer| members(offer.requirement(listing, flow, Version::V1)))
+                .collect(),
+        }
+    }
+
+    /// The `PAYMENT-REQUIRED` header.
+    pub fn header(&self, refusal: &Refusal, url: &str, retry_secret: &[u8; 16]) -> String {
+        let start =
+            [r#"{"x402Version":2,"error":""#, refusal.code.name(), r#"","resource":{"url":"#];
+        let rest = [&quoted(url), &self.header_middle, &hex::encode(retry_secret), r#""}}}}"#];
+        BASE64.encode([start.concat(), rest.concat()].concat())
+    }
+
+    pub fn body(&self, refusal: &Refusal, url: &str) -> String {
+        let (code, message, url) = (refusal.code.name(), quoted(&refusal.message), quoted(url));
+        let mut body = String::with_capacity(1024);
+        let _ = write!(body, r#"{{"x402Version":1,"error":"{code}","code":"{code}","#);
+        let _ = write!(body, r#""message":{message},"accepts":["#);
+        for (index, requirement) in self.body_requirements.iter().enumerate() {
+            let comma = if index == 0 { "" } else { "," };
+            let _ = write!(body, r#"{comma}{{"resource":{url},{requirement}}}"#);
+        }
+        body + "]}"
+    }
+}
+
+/// The header that tells the buyer of a charge, and its value.
+pub fn receipt_header(receipt: &Receipt, version: Version) -> (&'static str, String) {
+    let outcome = json!({
+        "success": true,
+        "transaction": receipt.transaction,
+        "network": network_name(receipt.slot.chain_id, version),
+        "payer": receipt.slot.payer.to_string(),
+    });
+    let name = match version {
+        Version::V1 => "x-payment-response",
+        Version::V2 => "payment-response",
+    };
+    (name, BASE64.encode(outcome.to_string()))
+}
+
+fn object(value: Value) -> Map<String, Value> {
+    match value {
+        Value::Object(map) => map,
+        _ => Map::new(),
+    }
+}
+
+/// An object's JSON without its braces.
+fn members(object: Map<String, Value>) -> String {
+    let pairs = object.iter().map(|(key, value)| format!("{}:{value}", quoted(key)));
+    pairs.collect::<Vec<_>>().join(",")
+}
+
+fn quoted(text: &str) -> String {
+    serde_json::to_string(text).unwrap_or_default()
+}
