@@ -1,0 +1,23 @@
+//! `Payer`: links the payments of one (network, address) that have different nonces.
+//!
+//! A stock client signs a new nonce for each retry, so only here can a retry meet its first attempt.
+//! The Payer holds pointers and no truth: the slot decides, and its revision number orders what
+//! the Payer is told, which makes each replacement of a stale pointer a compare-and-set.
+
+mod call;
+mod keys;
+mod object;
+mod purchases;
+
+pub use call::{Answer, Call, Claim, Lead, Note, Pointer, Via};
+pub use object::PayerObject;
+pub use purchases::MAX_UNSETTLED_RUNS;
+
+use crate::outage::Outage;
+use crate::x402::SlotKey;
+
+/// The namespace of payers, as a caller sees it. Every call can be repeated.
+pub trait Payers {
+    /// Calls the payer of `slot`.
+    async fn call_payer(&self, slot: &SlotKey, call: &Call) -> Result<Answer, Outage>;
+}

@@ -1,0 +1,314 @@
+//! Who gets the hold, and what everyone else is told.
+
+use alloy_primitives::B256;
+
+use super::call::{Answer, Grant, Presentation, Proof, Resumption, Task};
+use super::record::{Binding, Door, Entry, Hold, MAX_AUTHORIZATIONS, Purchase, Slot};
+use super::standing::Standing;
+use crate::chain::Search;
+use crate::hash;
+use crate::payer::Via;
+use crate::refusal::Code;
+use crate::time::{Millis, SECOND};
+use crate::x402::Flow;
+
+/// Facilitators refuse an authorization with less life than this.
+const MIN_LIFE_TO_SUBMIT: Millis = 6 * SECOND;
+
+/// A caller's bid for the hold.
+#[derive(Clone, Copy)]
+pub(super) struct Bid {
+    pub token: B256,
+    pub lease: Millis,
+}
+
+impl Slot {
+    pub(super) fn present(&mut self, payment: &Presentation, now: Millis) -> Answer {
+        if let Some(answer) = self.repeated(payment.token, now) {
+            return answer;
+        }
+        if self.find(payment.signed.authorization.id).is_none() {
+            let Proof::Verified { unspent_at } = payment.proof else { return Answer::Unproven };
+            if let Err(code) = self.enter(payment, now) {
+                return Answer::Denied(code);
+            }
+            self.chores.search = Search::since(unspent_at.or(self.chores.search.unspent_at));
+        }
+        self.detach(payment);
+        self.present_known(payment, now)
+    }
+
+    /// A payer that has proved who it is, with another payment, asks for this purchase.
+    pub(super) fn resume(&mut self, call: &Resumption, now: Millis) -> Answer {
+        if let Some(answer) = self.repeated(call.token, now) {
+            return answer;
+        }
+        // A purchase that is gone may have been delivered.
+        let Some(purchase) = self.purchase(call.purchase) else {
+            return Answer::NoCover { charged: true };
+        };
+        if self.covers_until(purchase, call.via, now) == 0 {
+            return Answer::NoCover { charged: !self.standing(purchase, now).is_uncharged() };
+        }
+        if call.via == Via::Pass && purchase.has_pass(now) {
+            return Answer::Pass;
+        }
+        if call.via != Via::Pass && !purchase.is_for(call.request) {
+            return purchase.answer_to_another(call.request, true);
+        }
+        match &self.facts.hold {
+            Some(hold) => busy(hold, true),
+            None => self.retry(call.purchase, Bid { token: call.token, lease: call.lease }, now),
+        }
+    }
+
+    /// The answer to a call that we have had before.
+    fn repeated(&self, token: B256, now: Millis) -> Option<Answer> {
+        match &self.facts.hold {
+            Some(hold) if hold.token == token => Some(self.grant(now)),
+            _ if self.facts.ended_hold == Some(token) => {
+                Some(Answer::Denied(Code::StoreUnavailable))
+            }
+            _ => None,
+        }
+    }
+
+    /// Records a verified authorization, in the purchase that it joins or in a new one.
+    fn enter(&mut self, payment: &Presentation, now: Millis) -> Result<(), Code> {
+        let authorization = payment.signed.authorization;
+        if authorization.expires_at() <= now {
+            return Err(Code::NonceExpired);
+        }
+        if self.entries().count() >= MAX_AUTHORIZATIONS {
+            return Err(Code::StoreAtCapacity);
+        }
+        let entry = Entry::new(payment.signed.clone(), payment.secret, now);
+        // Otherwise the cheaper of two authorizations could be spent to pay for the dearer request.
+        let same_price = |other: &Entry| other.signed.authorization.value == authorization.value;
+
+        match self.live_purchase(Door::Paywall, &payment.binding, now)? {
+            Some(live)
+                if live.is_for(payment.binding.request)
+                    && live.authorizations.iter().all(same_price) =>
+            {
+                live.authorizations.push(entry);
+            }
+            Some(_) => return Err(Code::NonceResourceMismatch),
+            None => {
+                let (terms, label) = (payment.terms, payment.label.clone());
+                let mut purchase = Purchase::new(
+                    authorization.id,
+                    Door::Paywall,
+                    payment.token,
+                    terms,
+                    label,
+                    now,
+                );
+                purchase.authorizations.push(entry);
+                self.facts.purchases.push(purchase);
+            }
+        }
+        Ok(())
+    }
+
+    /// The purchase that the slot is tied to, if one came by the same door and can still be charged.
+    /// With none, the way is clear for a new one.
+    pub(super) fn live_purchase(
+        &mut self,
+        door: Door,
+        binding: &Binding,
+        now: Millis,
+    ) -> Result<Option<&mut Purchase>, Code> {
+        let is_live =
+            |it: &&Purchase| self.hold_on(it).is_some() || self.standing(it, now) != Standing::Void;
+        let Some(live) = self.facts.purchases.iter().find(is_live) else {
+            if self.spent_at_depth().is_some() {
+                return Err(Code::NonceAlreadyUsed);
+            }
+            self.facts.purchases.retain(|void| !void.authorizations.is_empty());
+            self.facts.purchases.iter_mut().for_each(|void| void.stored = None);
+            return Ok(None);
+        };
+        let id = live.id;
+        if live.door == door {
+            return Ok(self.purchase_mut(id));
+        }
+        if live.binding.is_some_and(|bound| bound.resource != binding.resource) {
+            return Err(Code::NonceResourceMismatch);
+        }
+        let untouched = self.standing(live, now) == Standing::Unpaid && !live.was_submitted();
+        if self.facts.hold.is_some() || live.alias.is_some() || !untouched {
+            return Err(Code::NonceAlreadyReserved);
+        }
+        // It was released at the other door, for this same resource.
+        self.facts.purchases.retain(|purchase| purchase.id != id);
+        Ok(None)
+    }
+
+    fn detach(&mut self, payment: &Presentation) {
+        let id = payment.signed.authorization.id;
+        for purchase in self.facts.purchases.iter_mut().filter(|purchase| purchase.has(id)) {
+            purchase.alias.take_if(|alias| Some(alias.of) == payment.detach_from);
+        }
+    }
+
+    fn present_known(&mut self, payment: &Presentation, now: Millis) -> Answer {
+        let id = payment.signed.authorization.id;
+        let Some((purchase, entry)) = self.find(id) else { return Answer::Unproven };
+        let (purchase_id, standing) = (purchase.id, self.standing(purchase, now));
+        let bid = Bid { token: payment.token, lease: payment.lease };
+
+        // A submitted authorization is public, so showing it proves nothing.
+        let verified = matches!(payment.proof, Proof::Verified { .. });
+        let has_secret = entry.secret.is_some() && entry.secret == payment.secret;
+        let is_buyer = has_secret || verified && entry.submitted_at.is_none();
+        let is_public = entry.submitted_at.is_some()
+            || payment.proof == Proof::Spent
+            || self.facts.spend.is_some() && !verified;
+        let stranger =
+            if is_public { Answer::Denied(Code::NonceAlreadyReserved) } else { Answer::Unproven };
+
+        // An alias has the binding of the purchase that it follows, which a redirect may move.
+        let alias = self.alias(purchase, now);
+        if alias.is_none_or(|alias| alias.via == Via::Pass)
+            && !purchase.is_for(payment.binding.request)
+        {
+            return purchase.answer_to_another(payment.binding.request, is_buyer);
+        }
+        if let Some(alias) = alias {
+            return if is_buyer { Answer::Follow(alias) } else { stranger };
+        }
+        if let Some(hold) = &self.facts.hold {
+            return busy(hold, is_buyer);
+        }
+
+        match standing {
+            Standing::Void if self.facts.spend.is_some() => Answer::Denied(Code::NonceAlreadyUsed),
+            Standing::Void => Answer::Denied(Code::NonceExpired),
+            Standing::Delivered if purchase.replay_until <= now && !purchase.has_pass(now) => {
+                Answer::Denied(Code::ReplayExpired)
+            }
+            _ if !is_buyer => stranger,
+            Standing::Unpaid if verified => self.sell(purchase_id, payment, now),
+            Standing::Unpaid if payment.proof == Proof::None => Answer::Unproven,
+            // The caller found it spent, so somebody else submitted it.
+            Standing::Unpaid if purchase.binding.is_some() => {
+                self.entry_mut(id).into_iter().for_each(|entry| entry.in_doubt = true);
+                self.retry(purchase_id, bid, now)
+            }
+            // It has no request, and this one's price is unchecked.
+            _ if purchase.binding.is_none() => Answer::Denied(Code::NonceResourceMismatch),
+            _ => self.retry(purchase_id, bid, now),
+        }
+    }
+
+    /// Grants the hold for the route's flow.
+    fn sell(&mut self, id: B256, payment: &Presentation, now: Millis) -> Answer {
+        let Some(purchase) = self.purchase_mut(id) else { return Answer::Unproven };
+        if payment.signed.authorization.expires_at() <= now {
+            return Answer::Denied(Code::NonceExpired);
+        }
+        if !purchase.has_runs_left() {
+            return Answer::Denied(Code::AttemptsExhausted);
+        }
+        purchase.binding = Some(payment.binding);
+        (purchase.terms, purchase.label) = (payment.terms, payment.label.clone());
+        if !payment.keys.is_empty() {
+            purchase.keys.clone_from(&payment.keys);
+        }
+        // In this flow the origin runs next, with no further write.
+        purchase.runs += u8::from(payment.terms.flow == Flow::Authorization);
+        self.take_hold(id, Bid { token: payment.token, lease: payment.lease }, false, now);
+        self.grant(now)
+    }
+
+    /// Answers the buyer of a purchase that is paid, or may be.
+    fn retry(&mut self, id: B256, bid: Bid, now: Millis) -> Answer {
+        let Some(standing) = self.purchase(id).map(|purchase| self.standing(purchase, now)) else {
+            return Answer::Unproven;
+        };
+        let Some(purchase) = self.purchase_mut(id) else { return Answer::Unproven };
+        let spent_out = purchase.redeemable_until() <= now;
+
+        match (standing, &purchase.stored) {
+            _ if purchase.refunded => return Answer::Denied(Code::PaymentRefunded),
+            (Standing::Delivered, Some(stored)) if !purchase.uncollected => {
+                return Answer::Replay(stored.head.clone());
+            }
+            (Standing::Delivered, None) if purchase.terms.safe && purchase.has_pass(now) => {
+                return Answer::Pass;
+            }
+            (Standing::Delivered, None) => {
+                // Now the buyer knows, and a further payment is a new sale.
+                purchase.uncollected = false;
+                return Answer::Denied(Code::ResponseNotStored);
+            }
+            (Standing::Owed, _) if spent_out => return Answer::Denied(Code::RunsExhausted),
+            (Standing::InDoubt, _) if spent_out => return Answer::Denied(Code::SettlementUnknown),
+            _ => {}
+        }
+        self.take_hold(id, bid, true, now);
+        self.grant(now)
+    }
+
+    pub(super) fn take_hold(&mut self, purchase: B256, bid: Bid, is_retry: bool, now: Millis) {
+        self.facts.hold = Some(Hold {
+            token: bid.token,
+            purchase,
+            until: now.saturating_add(bid.lease),
+            sequence: 0,
+            is_retry,
+            delivering: false,
+            buyer_left: false,
+        });
+    }
+
+    /// What the holder needs for its work.
+    fn grant(&self, now: Millis) -> Answer {
+        let held =
+            self.facts.hold.as_ref().and_then(|hold| Some((hold, self.purchase(hold.purchase)?)));
+        let Some((hold, purchase)) = held else { return Answer::NotHeld };
+        let receipt = self.receipt(purchase);
+        // Never one that we refused with a 402: we said that we would not charge it.
+        let to_submit = (purchase.authorizations.iter())
+            .filter(|entry| entry.is_open() && entry.expires_at() > now + MIN_LIFE_TO_SUBMIT)
+            .filter(|entry| entry.in_doubt || entry.submitted_at.is_none())
+            .min_by_key(|entry| !entry.in_doubt);
+        let request = purchase.binding.map(|binding| binding.request);
+
+        Answer::Granted(Box::new(Grant {
+            task: match receipt {
+                _ if !hold.is_retry => Task::Sell,
+                None => Task::Recover(to_submit.map(|entry| entry.signed.clone())),
+                Some(_) => Task::Serve,
+            },
+            terms: purchase.terms,
+            request,
+            payment_id: receipt.map_or(purchase.id, |receipt| receipt.payment_id),
+            origin_key: hash::tagged(
+                "origin key",
+                &[&purchase.salt.0, &request.unwrap_or_default().0],
+            ),
+            inquiry: self.inquiry(&purchase.authorizations),
+            stored: purchase.stored.as_ref().map(|stored| stored.head.clone()),
+        }))
+    }
+}
+
+impl Purchase {
+    fn is_for(&self, request: B256) -> bool {
+        self.binding.is_none_or(|binding| binding.request == request)
+    }
+
+    /// The answer to a request that the purchase is not bound to.
+    fn answer_to_another(&self, request: B256, is_buyer: bool) -> Answer {
+        match self.hops.iter().find(|hop| hop.from.request == request) {
+            Some(hop) if is_buyer => Answer::Redirect(hop.redirect.clone()),
+            _ => Answer::Denied(Code::NonceResourceMismatch),
+        }
+    }
+}
+
+fn busy(hold: &Hold, is_buyer: bool) -> Answer {
+    Answer::Busy { is_retry: hold.is_retry, delivering: hold.delivering && is_buyer }
+}

@@ -1,0 +1,202 @@
+//! The messages between the front Worker and a slot.
+//!
+//! During a deploy, old and new code talk to each other: add only fields that have a default.
+
+use alloy_primitives::B256;
+use serde::{Deserialize, Serialize};
+
+use super::record::{Alias, Binding, Label, Terms, Vouch};
+use crate::chain::{Finding, Inquiry};
+use crate::http::Head;
+use crate::ledger::PaymentState;
+use crate::payer::{Note, Pointer, Via};
+use crate::refusal::Code;
+use crate::time::Millis;
+use crate::x402::Receipt;
+use crate::x402::eip3009::Signed;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Call {
+    /// A buyer sent a payment for this slot.
+    Present(Box<Presentation>),
+    /// The same payer sent another payment, and the Payer says that this slot may cover it.
+    Resume(Resumption),
+    Write(Box<Write>),
+    /// The operator has refunded an authorization, which ends its redemption.
+    Refund {
+        authorization: B256,
+    },
+    /// Anyone asks what the chain shows of an authorization.
+    Status {
+        authorization: B256,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Presentation {
+    /// Random. It fences the hold, if one is granted, and lets a repeated call find that hold.
+    pub token: B256,
+    pub lease: Millis,
+    pub signed: Signed,
+    pub secret: Option<B256>,
+    pub binding: Binding,
+    pub keys: Vec<B256>,
+    pub terms: Terms,
+    pub label: Label,
+    pub proof: Proof,
+    /// The payment that this one was an alias of will never be charged.
+    pub detach_from: Option<Pointer>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Proof {
+    /// Only a look-up: nothing is stored for a payment that is not authenticated.
+    None,
+    /// Authentic, fit for this request, and unspent at that block.
+    Verified { unspent_at: Option<u64> },
+    /// The slot is used up on chain, so the payment is public.
+    Spent,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Resumption {
+    pub token: B256,
+    pub lease: Millis,
+    pub purchase: B256,
+    pub via: Via,
+    pub request: B256,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Write {
+    pub token: B256,
+    pub sequence: u32,
+    pub evidence: Evidence,
+    pub change: Change,
+}
+
+/// What the holder has learned about the payment since its last write.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Evidence {
+    pub finding: Option<Finding>,
+    pub vouch: Option<Vouch>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// Recorded before it happens, with a lease that outlasts it.
+    Step {
+        step: Step,
+        lease: Millis,
+    },
+    End(Ending),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// Nothing but the lease changes.
+    Wait,
+    Settle {
+        authorization: B256,
+    },
+    /// The origin runs on a payment that is already confirmed.
+    Run,
+    Deliver,
+    /// The buyer cut a delivery, or walked away from a side effect.
+    BuyerLeft,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// Nothing was done under this hold.
+    Withdrawn,
+    Aliased(Alias),
+    /// Nothing to hand over: the origin failed, or settlement did.
+    Failed,
+    /// The first `/settle` was refused before any broadcast.
+    NotBroadcast {
+        authorization: B256,
+    },
+    /// Unpaid, and redirected to another paid path.
+    Unbound,
+    /// Paid, and redirected to a path of the same price.
+    Moved {
+        redirect: Head,
+        to: Binding,
+    },
+    /// The origin answered and the buyer did not get it. With a head, the call's body is stored.
+    Uncollected(Option<Head>),
+    Delivered(Option<Head>),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Reply {
+    pub answer: Answer,
+    /// What the Payer should now know of the purchase in question.
+    pub note: Option<Note>,
+    /// Present once that purchase is paid.
+    pub receipt: Option<Receipt>,
+    /// The stored response's body, when the answer has its head.
+    #[serde(skip)]
+    pub body: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// The record does not settle it: come back with a verdict.
+    Unproven,
+    Granted(Box<Grant>),
+    /// Another request has the hold. If it is `delivering`, a replay may be moments away.
+    Busy {
+        is_retry: bool,
+        delivering: bool,
+    },
+    Replay(Head),
+    /// The binding has moved on from this request: say again where to.
+    Redirect(Head),
+    /// Serve the request under the pass that this purchase bought.
+    Pass,
+    Follow(Alias),
+    /// The purchase does not cover the request any more, or never was `charged`.
+    NoCover {
+        charged: bool,
+    },
+    Denied(Code),
+    Written,
+    NotHeld,
+    Status {
+        state: PaymentState,
+        transaction: Option<B256>,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Grant {
+    pub task: Task,
+    pub terms: Terms,
+    pub request: Option<B256>,
+    /// The authorization that the origin and the buyer are told about.
+    pub payment_id: B256,
+    /// The `Idempotency-Key` for the origin: the same on every run of this purchase.
+    pub origin_key: B256,
+    pub inquiry: Inquiry,
+    /// A response from an earlier run, to hand over in place of a new run.
+    pub stored: Option<Head>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    /// Nothing is on its way to the chain: run the route's flow on the presented authorization.
+    Sell,
+    /// It may be paid. Find out, submitting this again if it has life left.
+    Recover(Option<Signed>),
+    /// It is paid.
+    Serve,
+}

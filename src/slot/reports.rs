@@ -1,0 +1,102 @@
+//! What a slot tells the ledger and the Payer.
+
+use alloy_primitives::B256;
+
+use super::call::Answer;
+use super::record::{Door, Entry, Purchase, Slot};
+use super::standing::Standing;
+use crate::ledger::{Delivery, PaymentState, Row};
+use crate::payer::{Note, Pointer, Via};
+use crate::refusal::Code;
+use crate::time::{Millis, SECOND};
+
+/// How long the Payer takes a first attempt to be alive without asking. No lease is shorter.
+const PRESUMED_ALIVE: Millis = 10 * SECOND;
+
+impl Slot {
+    pub(super) fn rows(&self) -> Vec<Row> {
+        let rows_of = |purchase| self.rows_of(purchase);
+        self.facts.purchases.iter().flat_map(rows_of).collect()
+    }
+
+    fn rows_of(&self, purchase: &Purchase) -> Vec<Row> {
+        let listed = purchase.authorizations.iter().filter(|entry| entry.listed);
+        // A delivery belongs to one row: the one that paid, or else the last that we submitted.
+        let paid = self.credited().filter(|entry| purchase.has(entry.id()));
+        let carrier = paid.or_else(|| listed.clone().max_by_key(|entry| entry.submitted_at));
+
+        let row = |entry: &Entry| {
+            let state = self.payment_state(entry);
+            let carries = carrier.is_some_and(|carrier| carrier.id() == entry.id());
+            let delivered_at = purchase.delivered_at.filter(|_| carries);
+            let delivery = match state {
+                _ if carries && purchase.refunded => Delivery::Refunded,
+                _ if delivered_at.is_some() => Delivery::Delivered,
+                PaymentState::NotCharged | PaymentState::Superseded => Delivery::None,
+                PaymentState::Unknown => Delivery::Pending,
+                _ if self.hold_on(purchase).is_some() => Delivery::Pending,
+                PaymentState::Confirming | PaymentState::Settled => Delivery::Owed,
+            };
+            let has_spend = !matches!(state, PaymentState::Unknown | PaymentState::NotCharged);
+            Row {
+                slot: self.key,
+                authorization: entry.signed.authorization,
+                revision: self.revision,
+                label: purchase.label.clone(),
+                state,
+                delivery,
+                created_at: entry.seen_at,
+                delivered_at,
+                spend: self.facts.spend.filter(|_| has_spend).map(|(spend, _)| spend),
+                closed_at_block: entry.closed.map(|(_, block)| block),
+            }
+        };
+        listed.clone().map(row).collect()
+    }
+
+    fn payment_state(&self, entry: &Entry) -> PaymentState {
+        match entry.closed {
+            Some((state, _)) => state,
+            None if self.credited().is_some_and(|paid| paid.id() == entry.id()) => {
+                PaymentState::Confirming
+            }
+            None => PaymentState::Unknown,
+        }
+    }
+
+    /// Anyone may ask, so this says only what the chain says too.
+    pub(super) fn status(&self, authorization: B256) -> Answer {
+        match self.rows().into_iter().find(|row| row.authorization.id == authorization) {
+            Some(row) => {
+                Answer::Status { state: row.state, transaction: row.spend.map(|it| it.transaction) }
+            }
+            None => Answer::Denied(Code::NotFound),
+        }
+    }
+
+    pub(super) fn notes(&self, now: Millis) -> Vec<Note> {
+        let of_paywall = self.facts.purchases.iter().filter(|it| it.door == Door::Paywall);
+        of_paywall.map(|purchase| self.note(purchase, now)).collect()
+    }
+
+    pub(super) fn note(&self, purchase: &Purchase, now: Millis) -> Note {
+        let hold = self.hold_on(purchase);
+        let first_attempt = hold.filter(|hold| !hold.is_retry);
+        let bindings = purchase.binding.iter().chain(purchase.hops.iter().map(|hop| &hop.from));
+        let paid = matches!(self.standing(purchase, now), Standing::Owed | Standing::Delivered);
+        Note {
+            pointer: Pointer { slot: self.key, purchase: purchase.id },
+            revision: self.revision,
+            lookalikes: bindings.map(|binding| binding.lookalike).collect(),
+            lookalike_until: self.covers_until(purchase, Via::Lookalike, now),
+            keys: purchase.keys.clone(),
+            key_until: self.covers_until(purchase, Via::Key, now),
+            pass: purchase.terms.pass.map(|pass| pass.scope),
+            pass_until: self.covers_until(purchase, Via::Pass, now),
+            held_until: hold.map_or(0, |hold| hold.until),
+            alive_until: first_attempt.map_or(0, |hold| hold.until.min(now + PRESUMED_ALIVE)),
+            keeps_place: !paid && (hold.is_some() || purchase.was_submitted()),
+            successor: self.alias(purchase, now).map(|alias| alias.of),
+        }
+    }
+}
