@@ -1,0 +1,127 @@
+//! The Worker's vars and secrets, read once and checked whole. Any fault closes the paywall.
+
+mod fields;
+mod networks;
+mod price;
+mod routes;
+
+use std::fmt;
+
+use alloy_primitives::Address;
+use url::Url;
+
+pub use fields::{Field, Fields};
+pub use networks::{Credentials, Network, Node};
+pub use routes::Sale;
+
+use crate::route::Routes;
+use crate::time::{self, Millis};
+use crate::x402::cdp::CdpKey;
+
+/// Whether a var or secret is one of ours.
+pub fn is_setting(name: &str) -> bool {
+    const PREFIXES: &[&str] = &[
+        "ADMIN_TOKEN",
+        "CDP_API_KEY_",
+        "CONFIRMATIONS",
+        "CORS_ORIGINS",
+        "FACILITATOR_",
+        "NETWORK",
+        "ORIGIN_SECRET",
+        "ORIGIN_URL",
+        "PAID_ROUTES",
+        "PAY_TO",
+        "RPC_URL",
+        "SETTLE_TIMEOUT_SECONDS",
+        "TOKENS",
+    ];
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Names the field. It is shown to any visitor, so it never quotes a secret or a URL.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ConfigError {
+    pub field: String,
+    pub problem: String,
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.field, self.problem)
+    }
+}
+
+impl std::error::Error for ConfigError {}
+
+pub struct Config {
+    pub pay_to: Address,
+    pub networks: Vec<Network>,
+    pub routes: Routes,
+    pub origin_url: Option<Url>,
+    /// A header's name and value, by which the origin knows that a request came through us.
+    pub origin_secret: Option<(String, String)>,
+    /// The sites whose pages may send credentials with a paid request.
+    pub cors_origins: Vec<String>,
+    pub admin_token: Option<String>,
+    pub settle_timeout: Millis,
+}
+
+impl Config {
+    pub fn read(vars: &Fields) -> Result<Self, ConfigError> {
+        let pay_to_field = vars.get("PAY_TO");
+        let pay_to = pay_to_field.required(Field::address, "the address that receives payments")?;
+        let networks = networks::read(vars, cdp_key(vars)?.as_ref())?;
+        if networks.iter().any(|network| network.token(pay_to).is_some()) {
+            return Err(
+                pay_to_field.error("is a token's own address, where payments would be lost")
+            );
+        }
+
+        let origin_field = vars.get("ORIGIN_URL");
+        let origin_url = origin_field.url()?;
+        if origin_url.as_ref().is_some_and(|url| url.query().is_some()) {
+            return Err(origin_field.error("must not have a query"));
+        }
+        let secret_name = vars.get("ORIGIN_SECRET_HEADER").header_name()?;
+        let secret_name = secret_name.unwrap_or_else(|| "x402-origin-secret".into());
+
+        let site =
+            |item: Field| Ok(item.required(Field::url, "a site")?.origin().ascii_serialization());
+        Ok(Self {
+            routes: routes::read(vars, &networks, pay_to)?,
+            pay_to,
+            networks,
+            origin_url,
+            origin_secret: vars
+                .get("ORIGIN_SECRET")
+                .header_value()?
+                .map(|value| (secret_name, value)),
+            cors_origins: vars
+                .get("CORS_ORIGINS")
+                .list()?
+                .into_iter()
+                .map(site)
+                .collect::<Result<_, _>>()?,
+            admin_token: vars.get("ADMIN_TOKEN").header_value()?,
+            settle_timeout: time::from_secs(
+                vars.get("SETTLE_TIMEOUT_SECONDS").integer(2..=120)?.unwrap_or(30),
+            ),
+        })
+    }
+
+    pub fn network(&self, chain_id: u64) -> Option<&Network> {
+        self.networks.iter().find(|network| network.chain_id == chain_id)
+    }
+}
+
+fn cdp_key(vars: &Fields) -> Result<Option<CdpKey>, ConfigError> {
+    let (id, secret) = (vars.get("CDP_API_KEY_ID"), vars.get("CDP_API_KEY_SECRET"));
+    match (id.text()?, secret.text()?) {
+        (None, None) => Ok(None),
+        (Some(_), None) => Err(secret.error("is not set, though CDP_API_KEY_ID is")),
+        (None, Some(_)) => Err(id.error("is not set, though CDP_API_KEY_SECRET is")),
+        (Some(id), Some(text)) => CdpKey::parse(&id, &text)
+            .map(Some)
+            .ok_or_else(|| secret.error("is neither a base64 Ed25519 key nor a P-256 key in PEM")),
+    }
+}

@@ -1,0 +1,230 @@
+//! `PAID_ROUTES`: what is sold, for how much, and on what terms.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use alloy_primitives::Address;
+use rust_decimal::Decimal;
+
+use super::price::Price;
+use super::{ConfigError, Field, Fields, Network};
+use crate::http::budget::REQUEST_BODIES;
+use crate::route::{self, Route, Routes};
+use crate::time::{self, Millis};
+use crate::x402::Flow;
+use crate::x402::challenge::{Challenge, Listing, Offer};
+
+const MIB: u64 = 1 << 20;
+/// Past this, CDP's facilitator refuses every payment.
+const MAX_DESCRIPTION_CHARS: usize = 500;
+const METHODS: &[&str] = &[
+    "GET",
+    "HEAD",
+    "POST",
+    "PUT",
+    "PATCH",
+    "DELETE",
+    "OPTIONS",
+    "QUERY",
+    "SEARCH",
+    "REPORT",
+    "PURGE",
+    "PROPFIND",
+    "PROPPATCH",
+    "MKCOL",
+    "COPY",
+    "MOVE",
+    "LOCK",
+    "UNLOCK",
+];
+
+/// A route that has a price.
+#[derive(Debug)]
+pub struct Sale {
+    pub pattern: String,
+    /// In whole tokens. It only ranks routes; `offers` say what is paid.
+    pub price: Decimal,
+    /// At most one for each network.
+    pub offers: Vec<Offer>,
+    pub listing: Listing,
+    flow: Option<Flow>,
+    pub replay_as_conflict: bool,
+    pub replay_window: Millis,
+    pub max_stored_bytes: usize,
+    pub max_body_bytes: usize,
+    pub max_runs: u8,
+    pub origin_timeout: Millis,
+    /// One for each flow, built on first use so that a long price list starts quickly.
+    challenges: [OnceCell<Challenge>; 2],
+}
+
+impl Sale {
+    pub fn offer(&self, chain_id: u64) -> Option<&Offer> {
+        self.offers.iter().find(|offer| offer.chain_id == chain_id)
+    }
+
+    pub fn flow(&self, method: &str) -> Flow {
+        self.flow.unwrap_or(if route::is_safe(method) {
+            Flow::Authorization
+        } else {
+            Flow::Upfront
+        })
+    }
+
+    pub fn challenge(&self, method: &str) -> &Challenge {
+        let (flow, [authorization, upfront]) = (self.flow(method), &self.challenges);
+        let cell = if flow == Flow::Upfront { upfront } else { authorization };
+        cell.get_or_init(|| Challenge::new(&self.offers, &self.listing, flow))
+    }
+}
+
+/// A var holds 5 KB, so a long list goes on in `PAID_ROUTES_2` and any other name with that prefix.
+pub(super) fn read(
+    vars: &Fields,
+    networks: &[Network],
+    pay_to: Address,
+) -> Result<Routes, ConfigError> {
+    let (mut routes, mut seen) = (Vec::new(), BTreeSet::new());
+    for var in vars.names().filter(|name| name.starts_with("PAID_ROUTES")) {
+        for field in vars.get(var).list()? {
+            let route = read_route(&field, networks, pay_to)?;
+            let every_method = route.methods.is_empty().then(String::new);
+            let mut claims = route.methods.iter().cloned().chain(every_method);
+            if !claims.all(|method| seen.insert((route.pattern.clone(), method))) {
+                return Err(field.error(format!("repeats an earlier route for {}", route.pattern)));
+            }
+            routes.push(route);
+        }
+    }
+    if routes.iter().all(|route| route.sale.is_none()) {
+        let problem =
+            r#"has no priced route, such as [{ "pattern": "/reports/*", "price": "$0.01" }]"#;
+        return Err(vars.get("PAID_ROUTES").error(problem));
+    }
+    Ok(Routes::new(routes))
+}
+
+fn read_route(field: &Field, networks: &[Network], pay_to: Address) -> Result<Route, ConfigError> {
+    let fields = field.table(r#"{ "pattern": "/reports/*", "price": "$0.01" }"#)?;
+    let (pattern_field, price_field, methods_field) =
+        (fields.get("pattern"), fields.get("price"), fields.get("methods"));
+    let description_field = fields.get("description");
+    let description = description_field.text()?.unwrap_or_default();
+    if description.encode_utf16().count() > MAX_DESCRIPTION_CHARS {
+        return Err(
+            description_field.error("is over 500 characters, which some facilitators refuse")
+        );
+    }
+    let number = |key, range, default| Ok(fields.get(key).integer(range)?.unwrap_or(default));
+
+    let mut sale = Sale {
+        pattern: String::new(),
+        price: Decimal::ZERO,
+        offers: Vec::new(),
+        listing: Listing {
+            description,
+            mime_type: fields.get("mime_type").header_value()?.unwrap_or_default(),
+            max_timeout_secs: number("max_timeout_seconds", 15..=3600, 300)?,
+            requires_request_context: fields
+                .get("require_request_context")
+                .flag()?
+                .unwrap_or(false),
+            extensions: serde_json::Map::new(),
+        },
+        flow: fields
+            .get("flow")
+            .choice(&[("authorization", Flow::Authorization), ("upfront", Flow::Upfront)])?,
+        replay_as_conflict: fields
+            .get("replay_status")
+            .choice(&[("original", false), ("conflict", true)])?
+            == Some(true),
+        replay_window: time::from_secs(number("replay_seconds", 1..=86_400, 900)?),
+        max_stored_bytes: number("max_stored_bytes", 0..=8 * MIB, MIB)? as usize,
+        max_body_bytes: number("max_body_bytes", 0..=REQUEST_BODIES as u64, 10 * MIB)? as usize,
+        max_runs: number("max_runs", 1..=10, 3)? as u8,
+        origin_timeout: time::from_secs(number("origin_timeout_seconds", 1..=600, 30)?),
+        challenges: Default::default(),
+    };
+    // Before the required keys, so that `prise` is reported as the typo that it is.
+    fields.refuse_unknown()?;
+
+    let (pattern, methods) = read_pattern(&pattern_field, &methods_field)?;
+    let Some(price) = Price::read(&price_field)? else {
+        return Ok(Route { pattern, methods, sale: None });
+    };
+    sale.offers = offers(&price, networks, pay_to).map_err(|problem| price_field.error(problem))?;
+    (sale.pattern, sale.price) = (pattern.clone(), price.amount);
+    Ok(Route { pattern, methods, sale: Some(Rc::new(sale)) })
+}
+
+/// As in the official server, a pattern may start with its method.
+fn read_pattern(
+    field: &Field,
+    methods_field: &Field,
+) -> Result<(String, Vec<String>), ConfigError> {
+    let text = field.required(Field::text, "the path to price, such as /reports/*")?;
+    let verb_and_path = text.split_once(char::is_whitespace).filter(|_| !text.starts_with('/'));
+    let (verb, path) =
+        verb_and_path.map_or((None, text.as_str()), |(verb, path)| (Some(verb), path.trim()));
+
+    let problem = if !path.starts_with(['/', '*']) {
+        "must be a path that starts with /, without the site's name"
+    } else if path.contains(['?', '#']) {
+        "must be a path alone: a query plays no part in pricing"
+    } else if path.contains(['{', '}', '\\'])
+        || path.split('/').any(|segment| matches!(segment, "." | ".."))
+    {
+        "would never match: write a parameter as :name, and use no backslash or dot segment"
+    } else if verb.is_some() && methods_field.is_set() {
+        "names a method, and so does methods: keep one of them"
+    } else {
+        let listed =
+            methods_field.list()?.iter().map(Field::text).collect::<Result<Vec<_>, _>>()?;
+        let words = listed.iter().flatten().flat_map(|text| text.split_whitespace()).chain(verb);
+        let methods = read_methods(words, if verb.is_some() { field } else { methods_field })?;
+        return Ok((path.into(), methods));
+    };
+    Err(field.error(format!("({text:.80}) {problem}")))
+}
+
+fn read_methods<'a>(
+    words: impl Iterator<Item = &'a str>,
+    field: &Field,
+) -> Result<Vec<String>, ConfigError> {
+    let methods: BTreeSet<_> = words.map(str::to_ascii_uppercase).collect();
+    match methods.iter().find(|method| !METHODS.contains(&method.as_str())) {
+        Some(any) if any == "*" => Ok(Vec::new()),
+        Some(unknown) => {
+            Err(field.error(format!("has {unknown:.20}, which is not an HTTP method")))
+        }
+        None => Ok(methods.into_iter().collect()),
+    }
+}
+
+/// The route is offered on each network that has a token for its price.
+fn offers(price: &Price, networks: &[Network], pay_to: Address) -> Result<Vec<Offer>, String> {
+    let mut offers = Vec::new();
+    for network in networks {
+        let Some(token) = price.token(&network.tokens) else { continue };
+        let too_fine = || {
+            format!(
+                "({}) is finer than the {} decimals of {}",
+                price.amount, token.decimals, token.symbol
+            )
+        };
+        let amount = price.atomic(token).ok_or_else(too_fine)?;
+        offers.push(Offer { chain_id: network.chain_id, token: token.clone(), amount, pay_to });
+    }
+    if offers.is_empty() {
+        let symbols: BTreeSet<_> =
+            networks.iter().flat_map(|it| &it.tokens).map(|it| it.symbol.as_str()).collect();
+        return Err(format!(
+            "is in {:.20}, but NETWORK has only {}: name one of those, or list the token in TOKENS \
+             (with usd = true if it is worth a dollar)",
+            price.unit(),
+            Vec::from_iter(symbols).join(", "),
+        ));
+    }
+    Ok(offers)
+}

@@ -1,0 +1,46 @@
+//! CORS on priced paths, so that a page on another site can pay.
+
+use super::Head;
+
+const EXPOSED: &str = "payment-required, payment-response, x-payment-response, retry-after, \
+                       x402-idempotent, x402-payment-id";
+
+/// Where a browser's request comes from.
+#[derive(Debug, Clone)]
+pub struct Site {
+    origin: String,
+    /// It is in `CORS_ORIGINS`, so it may send cookies.
+    trusted: bool,
+}
+
+impl Site {
+    pub fn new(origin: String, trusted_origins: &[String]) -> Self {
+        Self { trusted: trusted_origins.contains(&origin), origin }
+    }
+
+    /// An origin that has a policy of its own keeps it.
+    pub fn allow(&self, head: &mut Head) {
+        head.add("access-control-expose-headers", EXPOSED);
+        if head.header("access-control-allow-origin").is_some() {
+            return;
+        }
+        head.add(
+            "access-control-allow-origin",
+            if self.trusted { self.origin.as_str() } else { "*" },
+        );
+        if self.trusted {
+            head.add("access-control-allow-credentials", "true");
+        }
+    }
+}
+
+/// We answer a preflight ourselves: it carries no payment, so it must not reach paid content.
+pub fn preflight(method: String, requested_headers: Option<String>) -> Head {
+    // The official clients send this response header's name as a request header.
+    let ours = "payment-signature, x-payment, access-control-expose-headers";
+    let mut head = Head::new(204);
+    head.add("access-control-allow-methods", method);
+    head.add("access-control-allow-headers", requested_headers.unwrap_or_else(|| ours.into()));
+    head.add("access-control-max-age", "7200");
+    head
+}

@@ -1,0 +1,68 @@
+//! What the buyer is sent on a priced path.
+
+use serde_json::json;
+
+use super::{Head, OWN_PREFIX};
+use crate::refusal::Refusal;
+use crate::x402::challenge::receipt_header;
+use crate::x402::{Receipt, Version};
+
+const RETRY_AFTER_SECS: &str = "2";
+
+/// Removes from an origin's response what must not reach the buyer or be stored.
+pub fn clean(head: &mut Head) {
+    // The runtime decodes these as we read, so the headers no longer describe the bytes.
+    let is_decoded = matches!(head.header("content-encoding"), Some("gzip" | "br"));
+    head.headers.retain(|(name, _)| match name.as_str() {
+        "content-encoding" | "content-length" => !is_decoded,
+        "connection" | "keep-alive" | "transfer-encoding" => false,
+        "payment-required" | "payment-response" | "x-payment-response" => false,
+        name => !instructs_caches(name) && !name.starts_with("x402-"),
+    });
+}
+
+/// Several caches obey a header of their own ahead of `Cache-Control`.
+pub fn instructs_caches(name: &str) -> bool {
+    name.ends_with("cache-control")
+        || matches!(name, "surrogate-control" | "edge-control" | "x-accel-expires" | "expires")
+}
+
+/// Goes on every response of a priced path. `Vary` is for a cache that stores in spite of it.
+pub fn forbid_caching(head: &mut Head) {
+    head.add("cache-control", "no-store, private");
+    head.add("vary", "Payment-Signature, X-Payment");
+}
+
+pub fn add_receipt(head: &mut Head, receipt: &Receipt, version: Version) {
+    let (name, value) = receipt_header(receipt, version);
+    head.add(name, value);
+    head.add("x402-payment-id", receipt.payment_id.to_string());
+}
+
+pub fn refusal_head(refusal: &Refusal) -> Head {
+    let mut head = Head::new(refusal.status);
+    head.add("content-type", "application/json");
+    if refusal.retry_later {
+        head.add("retry-after", RETRY_AFTER_SECS);
+    }
+    head
+}
+
+/// The body of a refusal that offers nothing. `site` is our own origin, for the link.
+pub fn refusal_body(refusal: &Refusal, site: &str) -> String {
+    let mut body = json!({ "code": refusal.code, "message": refusal.message });
+    if let (Some(body), Some((slot, id))) = (body.as_object_mut(), refusal.pending.as_deref()) {
+        body.insert("paymentId".into(), json!(id));
+        // With the slot's name the answer does not wait for the ledger.
+        body.insert(
+            "statusUrl".into(),
+            format!("{site}{OWN_PREFIX}payments/{id}?slot={slot}").into(),
+        );
+    }
+    body.to_string()
+}
+
+/// The statuses with which the runtime refuses a body.
+pub fn forbids_body(status: u16) -> bool {
+    matches!(status, 101 | 204 | 205 | 304)
+}

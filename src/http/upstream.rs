@@ -1,0 +1,112 @@
+//! What the origin is sent.
+
+use url::{Position, Url};
+
+use super::PAYMENT_HEADERS;
+use crate::gate::{Caller, Order};
+use crate::x402::network;
+
+/// Marks a request that we sent to the zone's own origin, so that we notice if it comes back.
+pub const LOOP_HEADER: &str = "x402-forwarded";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Purpose {
+    /// No route has anything to say about the path.
+    Open,
+    /// The path has a price, for some method or some other buyer.
+    Guarded,
+    Purchase,
+}
+
+/// Whether a client's header must not reach the origin.
+pub fn is_dropped(name: &str, purpose: Purpose) -> bool {
+    // CGI and its heirs read `_` as `-`.
+    let name = if name.contains('_') { &name.replace('_', "-") } else { name };
+    match name {
+        // Some servers route by these in place of the path that we priced.
+        "x-original-url" | "x-original-uri" | "x-rewrite-url" | "x-forwarded-uri"
+        | "x-forwarded-prefix" => true,
+        "x-http-method-override" | "x-http-method" | "x-method-override" => {
+            purpose >= Purpose::Guarded
+        }
+        // A buyer pays for the content, never for a 304.
+        "if-none-match" | "if-modified-since" => purpose == Purpose::Purchase,
+        // These could bring Cloudflare's cache back in, or describe a body that we have buffered.
+        "cache-control" | "pragma" | "content-length" | "transfer-encoding" | "expect"
+        | "idempotency-key" => purpose == Purpose::Purchase,
+        // Only we speak in `x402-` headers.
+        _ => name.starts_with("x402-") || PAYMENT_HEADERS.contains(&name),
+    }
+}
+
+/// The headers that we set on a purchase.
+pub fn purchase_headers(order: &Order, caller: &Caller) -> [(&'static str, String); 7] {
+    [
+        ("idempotency-key", hex::encode(caller.idempotency_key)),
+        ("x402-payer", order.slot.payer.to_string()),
+        ("x402-amount", order.signed.authorization.value.to_string()),
+        ("x402-asset", order.slot.asset.to_string()),
+        ("x402-network", network::caip2(order.slot.chain_id)),
+        ("x402-payment-id", caller.payment_id.to_string()),
+        // We keep a copy of the plain bytes, and Cloudflare compresses for the buyer.
+        ("accept-encoding", "identity".into()),
+    ]
+}
+
+/// The origin's URL for a public one. It is joined as text, so `//host` stays a path.
+pub fn origin_url(base: &Url, public: &Url) -> String {
+    [root(base), &public[Position::BeforePath..Position::AfterQuery]].concat()
+}
+
+/// The public URL for a `Location` that points at the origin, if it would not work as it is.
+pub fn public_location(location: &str, base: &Url, public: &Url) -> Option<String> {
+    if location.starts_with('/') && !location.starts_with("//") && base.path() == "/" {
+        return None;
+    }
+    let target = Url::parse(&origin_url(base, public)).ok()?.join(location).ok()?;
+    // Behind a TLS terminator, an origin names its own host with the wrong scheme.
+    let is_origin = target.host() == base.host() && target.port() == base.port();
+    let rest = target[Position::BeforePath..].strip_prefix(base.path().trim_end_matches('/'))?;
+    let is_inside = rest.is_empty() || rest.starts_with(['/', '?', '#']);
+    (is_origin && is_inside).then(|| [&public[..Position::BeforePath], rest].concat())
+}
+
+fn root(base: &Url) -> &str {
+    base[..Position::AfterPath].trim_end_matches('/')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn url(text: &str) -> Url {
+        Url::parse(text).unwrap()
+    }
+
+    #[test]
+    fn a_path_cannot_name_another_host() {
+        let joined = origin_url(
+            &url("https://origin.example/"),
+            &url("https://shop.example//evil.example/?a"),
+        );
+        assert_eq!(joined, "https://origin.example//evil.example/?a");
+    }
+
+    #[test]
+    fn only_a_location_inside_the_origin_is_made_public() {
+        let (base, public) = (url("https://origin.example/app"), url("https://shop.example/a/b"));
+        for (location, expected) in [
+            ("http://origin.example/app/c?d", Some("https://shop.example/c?d")),
+            ("/app/c", Some("https://shop.example/c")),
+            ("c", Some("https://shop.example/a/c")),
+            ("/application", None),
+            ("https://origin.example.evil.example/app/c", None),
+        ] {
+            assert_eq!(
+                public_location(location, &base, &public).as_deref(),
+                expected,
+                "{location}"
+            );
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The ways in which servers and frameworks read one path.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+
+use crate::refusal::{Code, Refusal};
+
+/// Real paths have a handful. Past this the path is refused, not priced by some of its readings.
+const MAX_READINGS: usize = 48;
+
+/// What some server does to a path before routing it. Chains of servers do several, in any order.
+const HABITS: &[fn(&str) -> Option<String>] = &[
+    |path| path.contains('%').then(|| percent_decode_str(path).decode_utf8_lossy().into_owned()),
+    |path| path.contains('\\').then(|| path.replace('\\', "/")),
+    |path| path.contains("//").then(|| merge_slashes(path)),
+    // Java servers drop `;parameters`.
+    |path| path.contains(';').then(|| map_segments(path, |it| it.split(';').next().unwrap_or(it))),
+    // A decoded delimiter ends the path when it is parsed again, and so does C's end of string.
+    |path| path.split_once(['?', '#', '\0']).map(|(start, _)| start.into()),
+    // URL parsers skip these.
+    |path| path.contains(['\t', '\r', '\n']).then(|| path.replace(['\t', '\r', '\n'], "")),
+    // Windows ignores dots and spaces at the end of a name, and opens a file's main stream by name.
+    |path| has_padded_segment(path).then(|| map_segments(path, trim_padding)),
+    |path| path.split_once("::$").map(|(file, _)| file.into()),
+    // Static hosts give a page several addresses.
+    |path| path.strip_suffix("index.html").filter(|folder| folder.ends_with('/')).map(String::from),
+    |path| path.strip_suffix(".html").map(String::from),
+];
+
+/// With `add_html`, the pages that a static host would serve for the path count too.
+pub(super) fn of(path: &str, add_html: bool) -> Result<Vec<Cow<'_, str>>, Refusal> {
+    let mut readings = vec![decode_within_segments(path)];
+    let mut next = 0;
+    while let Some(reading) = readings.get(next) {
+        let mut others: Vec<_> = HABITS.iter().filter_map(|habit| habit(reading)).collect();
+        others.extend(resolve_dots(reading)?);
+        for other in others {
+            if !readings.iter().any(|known| *known == other) {
+                readings.push(other.into());
+            }
+        }
+        if readings.len() > MAX_READINGS {
+            return Err(Code::AmbiguousPath.into());
+        }
+        next += 1;
+    }
+    if add_html {
+        let stems =
+            readings.iter().filter(|it| !it.ends_with(".html")).map(|it| it.trim_end_matches('/'));
+        let pages: Vec<_> =
+            stems.flat_map(|stem| [format!("{stem}.html"), format!("{stem}/index.html")]).collect();
+        readings.extend(pages.into_iter().map(Cow::Owned));
+    }
+    Ok(readings)
+}
+
+/// The reading that all servers share: escapes are decoded, but make no new segment.
+pub(super) fn decode_within_segments(path: &str) -> Cow<'_, str> {
+    if !path.contains('%') {
+        return path.into();
+    }
+    let decode = |segment| percent_decode_str(segment).decode_utf8_lossy().replace('/', "%2F");
+    path.split('/').map(decode).collect::<Vec<_>>().join("/").into()
+}
+
+/// The form in which case and extra slashes make no difference.
+pub(super) fn loosen(path: &str) -> Cow<'_, str> {
+    let trimmed = path.trim_end_matches('/');
+    if trimmed.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase())
+        && !trimmed.contains("//")
+    {
+        return trimmed.into();
+    }
+    // Through upper case, so that `ſ` meets `s`.
+    merge_slashes(&trimmed.to_uppercase().to_lowercase()).into()
+}
+
+fn merge_slashes(path: &str) -> String {
+    let mut merged: Vec<char> = path.chars().collect();
+    merged.dedup_by(|a, b| *a == '/' && *b == '/');
+    merged.into_iter().collect()
+}
+
+fn map_segments(path: &str, change: fn(&str) -> &str) -> String {
+    path.split('/').map(change).collect::<Vec<_>>().join("/")
+}
+
+fn has_padded_segment(path: &str) -> bool {
+    path.split('/').any(|segment| trim_padding(segment).len() != segment.len())
+}
+
+fn trim_padding(segment: &str) -> &str {
+    match segment.trim() {
+        dots @ ("." | "..") => dots,
+        name => name.trim_end_matches(['.', ' ']),
+    }
+}
+
+/// A path that climbs above the root could come back in through `ORIGIN_URL`'s own path.
+fn resolve_dots(path: &str) -> Result<Option<String>, Refusal> {
+    if !path.contains("/.") {
+        return Ok(None);
+    }
+    let mut segments = Vec::new();
+    for segment in path.split('/').skip(1) {
+        match segment {
+            "." => {}
+            ".." => drop(segments.pop().ok_or(Code::AmbiguousPath)?),
+            _ => segments.push(segment),
+        }
+    }
+    Ok(Some(format!("/{}", segments.join("/"))))
+}
