@@ -2,7 +2,7 @@ RUN := scripts/with-tools
 WASM := --target wasm32-unknown-unknown
 E2E ?= tests/e2e/*.test.ts
 
-.PHONY: demo buy build test lint format test-native test-wasm test-e2e bench test-tools
+.PHONY: demo buy build test lint format test-native test-wasm test-e2e simulate bench test-tools
 .NOTPARALLEL:
 
 # A local chain, facilitator, origin and paywall, with a few purchases. Ctrl-C stops it.
@@ -39,6 +39,10 @@ test-wasm: test-tools
 test-e2e: test-tools build
 	$(RUN) node --test --test-concurrency=2 --test-timeout=600000 --test-reporter=spec \
 		--disable-warning=ExperimentalWarning $(E2E)
+
+# The long run of the simulation. One seed, with its trace: make simulate SEED=42
+simulate: test-tools
+	SEEDS=$(or $(SEEDS),1000000) $(RUN) cargo test --test simulation -- --nocapture
 
 # Some measures only: make bench MEASURES="unpaid free"
 bench: build

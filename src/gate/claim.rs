@@ -1,0 +1,122 @@
+//! The question before any origin run or settlement: does an earlier payment cover this request?
+
+use super::hold::{Attempt, Hold, SHORT_WORK, unexpected};
+use super::present::{Check, in_progress};
+use super::{Gate, World};
+use crate::payer::{self, Claim, Lead, Note, Via};
+use crate::refusal::{Code, Refusal};
+use crate::slot::{Alias, Answer};
+use crate::time::{Millis, SECOND};
+use crate::x402::Flow;
+
+const WAIT_FOR_A_PLACE: Millis = 60 * SECOND;
+const WAIT_FOR_ANOTHER_RETRY: Millis = 15 * SECOND;
+const MAX_CLAIMS: u64 = 150;
+
+pub(super) enum Claimed {
+    Clear,
+    Covered(Alias, Box<Attempt>),
+}
+
+enum Followed {
+    Covered(Alias, Box<Attempt>),
+    /// Another request is working on a purchase that may yet cover this one.
+    Busy,
+    Stale,
+}
+
+impl<W: World> Gate<'_, W> {
+    pub(super) async fn claim(&self, hold: &mut Hold<'_, W>) -> Result<Claimed, Refusal> {
+        let runs_unpaid = self.order.terms.flow == Flow::Authorization;
+        let place_until = runs_unpaid.then(|| self.order.signed.authorization.expires_at());
+        let started = self.world.now();
+        let (mut corrections, mut waited) = (Vec::new(), false);
+
+        for round in 0..MAX_CLAIMS {
+            let claim = Claim {
+                note: hold.note.clone(),
+                corrections: std::mem::take(&mut corrections),
+                place_until,
+            };
+            let (patience, refusal) =
+                match self.call_payer(&payer::Call::Claim(Box::new(claim))).await? {
+                    payer::Answer::Clear if waited => return self.check_again().await,
+                    payer::Answer::Clear => return Ok(Claimed::Clear),
+                    payer::Answer::AtCapacity => return Err(Code::StoreAtCapacity.into()),
+                    payer::Answer::NoPlace { in_progress } => (
+                        if in_progress { WAIT_FOR_A_PLACE } else { 0 },
+                        Code::TooManyUnsettled.into(),
+                    ),
+                    payer::Answer::Leads(leads) => {
+                        match self.follow_leads(&leads, &mut corrections).await? {
+                            Followed::Covered(alias, attempt) => {
+                                return Ok(Claimed::Covered(alias, attempt));
+                            }
+                            Followed::Busy => (WAIT_FOR_ANOTHER_RETRY, in_progress()),
+                            Followed::Stale => continue,
+                        }
+                    }
+                };
+            if self.world.now() >= started + patience {
+                return Err(refusal);
+            }
+            // The nonce spreads out requests that arrived together.
+            let jitter = self.order.slot.nonce.last().copied().map_or(0, u64::from);
+            hold.make_room(SHORT_WORK / 2).await?;
+            self.world.sleep((50 + 100 * round).min(800) + jitter).await;
+            waited = true;
+        }
+        Err(in_progress())
+    }
+
+    async fn follow_leads(
+        &self,
+        leads: &[Lead],
+        corrections: &mut Vec<Note>,
+    ) -> Result<Followed, Refusal> {
+        let mut followed = Followed::Stale;
+        for lead in leads {
+            let attempt = self.resume(lead.pointer, lead.via).await?;
+            match (&attempt.reply.answer, lead.via) {
+                (Answer::Busy { .. }, Via::Key) => return Err(in_progress()),
+                (Answer::Denied(Code::NonceResourceMismatch), Via::Key) => {
+                    return Err(Code::IdempotencyKeyReused.into());
+                }
+                (Answer::Busy { is_retry, .. }, via)
+                    if *is_retry || lead.stalled || via == Via::Pass =>
+                {
+                    followed = Followed::Busy;
+                }
+                // With no key, a first attempt that is going well is another purchase.
+                (
+                    Answer::Busy { .. }
+                    | Answer::NoCover { .. }
+                    | Answer::Denied(Code::NonceResourceMismatch),
+                    _,
+                ) => {
+                    corrections.push(attempt.reply.note.unwrap_or_else(|| Note::gone(lead)));
+                }
+                (Answer::Unproven | Answer::NotHeld, _) => return Err(unexpected()),
+                (_, via) => {
+                    return Ok(Followed::Covered(
+                        Alias { of: lead.pointer, via },
+                        Box::new(attempt),
+                    ));
+                }
+            }
+        }
+        Ok(followed)
+    }
+
+    /// The purchases that we waited for may have emptied the wallet.
+    async fn check_again(&self) -> Result<Claimed, Refusal> {
+        match self.check().await? {
+            Check::Authentic { unfunded: None, .. } => Ok(Claimed::Clear),
+            Check::Authentic { unfunded: Some(refusal), .. } | Check::Refused(refusal) => {
+                Err(refusal)
+            }
+            // Somebody else submitted it, and a retry will find that out.
+            Check::Spent => Err(in_progress()),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Handing a paid response over, and recording how far it got.
+//!
+//! A stream that the buyer cuts is delivered. One that the origin cuts, or that we drop, is owed.
+
+use std::future::pending;
+use std::pin::pin;
+
+use futures_util::future::{Either, select};
+
+use super::hold::{Hold, unexpected};
+use super::{Gate, OriginReply, Outcome, RelayEnd, Relayed, Response, Served, World};
+use crate::http::Head;
+use crate::refusal::Refusal;
+use crate::slot::{Ending, Step};
+use crate::time::{HOUR, Millis, SECOND};
+use crate::x402::Receipt;
+
+/// How long we read on after the buyer has left. The platform gives a request 30 s from then.
+const DRAIN: Millis = 20 * SECOND;
+const RENEW_EVERY: Millis = 10 * SECOND;
+const LONGEST_DELIVERY: Millis = 2 * HOUR;
+
+impl<W: World> Gate<'_, W> {
+    pub(super) async fn deliver(
+        &self,
+        mut hold: Hold<'_, W>,
+        reply: OriginReply<W::Body>,
+    ) -> Result<Served, Refusal> {
+        let OriginReply { head, body, .. } = reply;
+        let receipt = begin(&mut hold).await?;
+        let cap = self.order.store_cap;
+
+        let Relayed { end, copy } = if self.world.has_left() {
+            let copy = self.world.within(DRAIN, self.world.read(body, cap)).await.flatten();
+            Relayed { end: RelayEnd::BuyerLeftBeforeFirstByte, copy }
+        } else {
+            let relay = self.world.relay(&head, body, &receipt, cap, DRAIN);
+            match select(pin!(relay), pin!(self.keep_alive(&mut hold))).await {
+                Either::Left((relayed, _)) => relayed,
+                Either::Right((end, _)) => Relayed { end, copy: None },
+            }
+        };
+
+        let status = Some(head.status);
+        let stored = copy.is_some().then_some(head);
+        let (outcome, ending) = match end {
+            RelayEnd::Complete | RelayEnd::BuyerCut => {
+                (Outcome::Delivered, Ending::Delivered(stored))
+            }
+            RelayEnd::BuyerLeftBeforeFirstByte => {
+                (Outcome::Uncollected, Ending::Uncollected(stored))
+            }
+            RelayEnd::OriginCut => (Outcome::OriginFailed, Ending::Failed),
+        };
+        let _ = hold.end(ending, &copy.unwrap_or_default()).await;
+        // Only now, so that a buyer who retries at once finds the debt recorded.
+        if end != RelayEnd::Complete {
+            self.world.break_off();
+        }
+        Ok(Served { outcome, status, receipt: Some(receipt) })
+    }
+
+    /// Delivers the response of an earlier run that the buyer never got.
+    pub(super) async fn hand_over(
+        &self,
+        mut hold: Hold<'_, W>,
+        head: Head,
+    ) -> Result<Served, Refusal> {
+        let receipt = begin(&mut hold).await?;
+        let (outcome, ending) = if self.world.has_left() {
+            (Outcome::Uncollected, Ending::Failed)
+        } else {
+            self.world.respond(
+                &head,
+                Response::Collected(std::mem::take(&mut hold.stored_body)),
+                Some(&receipt),
+            );
+            (Outcome::Replayed, Ending::Delivered(None))
+        };
+        let _ = hold.end(ending, &[]).await;
+        Ok(Served { outcome, status: Some(head.status), receipt: Some(receipt) })
+    }
+
+    pub(super) async fn deliver_pass(&self, mut hold: Hold<'_, W>) -> Result<Served, Refusal> {
+        if hold.grant.terms.pass.is_none() {
+            return Err(hold.give_up(Ending::Failed, unexpected()).await);
+        }
+        let receipt = begin(&mut hold).await?;
+        let _ = hold.end(Ending::Delivered(None), &[]).await;
+        Ok(Served { outcome: Outcome::Pass, status: None, receipt: Some(receipt) })
+    }
+
+    /// Keeps the lease running beside a stream. It returns only to stop that stream.
+    async fn keep_alive(&self, hold: &mut Hold<'_, W>) -> RelayEnd {
+        let world = self.world;
+        let stop_at = world.now() + LONGEST_DELIVERY;
+        // The run is settled, so a long stream must not keep one of the payer's places.
+        if world.within(SECOND, world.leaves()).await.is_none() {
+            hold.tell_payer().await;
+        }
+        while world.within(RENEW_EVERY, world.leaves()).await.is_none() {
+            if world.now() >= stop_at {
+                return RelayEnd::BuyerCut;
+            }
+            // A lost write can be made up for; a lost lease means that a retry may be served instead.
+            if hold.step(Step::Wait, DRAIN).await.is_err() && hold.time_left() == 0 {
+                return RelayEnd::OriginCut;
+            }
+        }
+        let _ = hold.step(Step::BuyerLeft, DRAIN).await;
+        pending().await
+    }
+}
+
+/// The write before the first paid byte. The slot refuses it unless the purchase is paid.
+async fn begin<W: World>(hold: &mut Hold<'_, W>) -> Result<Receipt, Refusal> {
+    let begun = hold.step(Step::Deliver, DRAIN).await;
+    match begun.and_then(|()| hold.receipt.clone().ok_or_else(unexpected)) {
+        Ok(receipt) => Ok(receipt),
+        Err(refusal) => Err(hold.give_up(Ending::Failed, refusal).await),
+    }
+}

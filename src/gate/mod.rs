@@ -1,0 +1,55 @@
+//! The life of a paid request, written once against small traits.
+//!
+//! 1. `present`: look the payment up in its slot and verify it, side by side; then reserve.
+//! 2. `claim`: ask the Payer whether an earlier payment already covers the request.
+//! 3. `fulfil`: run the origin and `settle`, in the order of the route's flow; then `deliver`.
+//!
+//! A retry joins at step 3, on the first payment's slot. [`Order::new`] comes before all of it.
+
+mod claim;
+mod deliver;
+mod fulfil;
+mod hold;
+mod objects;
+mod order;
+mod present;
+mod settle;
+pub mod throttle;
+mod world;
+
+pub use order::{Order, Request};
+pub use present::serve;
+pub use world::{
+    Buyer, Caller, Facilitator, Origin, OriginReply, Redirect, RelayEnd, Relayed, Response, World,
+};
+
+use crate::x402::Receipt;
+
+/// How a request that was not refused ended. The buyer has been answered, except for `Pass`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Served {
+    pub outcome: Outcome,
+    /// The status that the buyer got, if any.
+    pub status: Option<u16>,
+    pub receipt: Option<Receipt>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Delivered,
+    Replayed,
+    /// The payer already has a pass for this: the caller serves the request under it.
+    Pass,
+    Redirected,
+    /// The origin answered with an error, or cut its response.
+    OriginFailed,
+    /// The buyer left before the first byte.
+    Uncollected,
+}
+
+/// One request, with everything that it can reach.
+struct Gate<'a, W> {
+    world: &'a W,
+    order: &'a Order,
+}

@@ -1,0 +1,16 @@
+//! The paywall's own entry points, which `js/worker.ts` exports.
+
+use wasm_bindgen::prelude::*;
+use worker::js_sys::Promise;
+use worker::web_sys::Request;
+
+/// Returns a response, or a promise of one.
+#[wasm_bindgen]
+pub fn serve(request: Request, env: JsValue, context: JsValue) -> JsValue {
+    super::serve(request, &env, &context, None)
+}
+
+#[wasm_bindgen]
+pub fn sweep(_controller: JsValue, _env: JsValue, _context: JsValue) -> Promise {
+    Promise::resolve(&JsValue::UNDEFINED)
+}

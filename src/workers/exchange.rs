@@ -1,0 +1,250 @@
+//! The [`World`] of one paid request.
+
+use std::cell::OnceCell;
+
+use alloy_primitives::B256;
+use url::Position;
+use wasm_bindgen::prelude::*;
+use worker::js_sys::{Function, Uint8Array};
+use worker::web_sys::{ReadableStream, WritableStream};
+
+use super::clock::RuntimeClock;
+use super::departure::Departure;
+use super::fetch::NodeTransport;
+use super::incoming::Incoming;
+use super::js::{self, FixedLengthStream, IdentityTransformStream};
+use super::stream::{RESPONSE_COPIES, Relay, Share, Source};
+use super::stubs::Stubs;
+use super::{facilitator, fetch, origin};
+use crate::chain::Chain;
+use crate::chain::rpc::Rpc;
+use crate::config::{Network, Sale};
+use crate::gate::{
+    Buyer, Caller, Facilitator, Order, Origin, OriginReply, RelayEnd, Relayed, Request, Response,
+    World,
+};
+use crate::http::{Head, downstream, upstream};
+use crate::outage::Outage;
+use crate::payer::{self, Payers};
+use crate::slot::{self, Slots};
+use crate::time::{Clock, Millis};
+use crate::x402::challenge::Offer;
+use crate::x402::eip3009::Signed;
+use crate::x402::facilitator::{Settled, Verdict, read_settlement, read_verdict, request_body};
+use crate::x402::{Receipt, SlotKey};
+
+/// The way back to the buyer.
+pub struct Connection {
+    pub incoming: Incoming,
+    pub departure: Departure,
+    /// Resolves the promise that the runtime is waiting on.
+    pub resolve: Function,
+}
+
+impl Connection {
+    /// Only the first response counts.
+    pub fn send(&self, response: &JsValue) {
+        let _ = self.resolve.call1(&JsValue::UNDEFINED, response);
+    }
+}
+
+pub struct Exchange<'a> {
+    connection: &'a Connection,
+    sale: &'a Sale,
+    network: &'a Network,
+    request: &'a Request,
+    body: JsValue,
+    order: &'a Order,
+    chain: Rpc<NodeTransport>,
+    copy_share: Share,
+    sink: OnceCell<WritableStream>,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(
+        connection: &'a Connection,
+        (sale, network): (&'a Sale, &'a Network),
+        (request, body): (&'a Request, JsValue),
+        order: &'a Order,
+    ) -> Self {
+        let (chain, copy_share) = (fetch::rpc(&network.node.url), Share::of(&RESPONSE_COPIES));
+        Self {
+            connection,
+            sale,
+            network,
+            request,
+            body,
+            order,
+            chain,
+            copy_share,
+            sink: OnceCell::new(),
+        }
+    }
+
+    fn stubs(&self) -> Stubs<'_> {
+        Stubs(&self.connection.incoming.settings.env)
+    }
+
+    fn send(&self, mut head: Head, body: &JsValue, receipt: Option<&Receipt>) {
+        receipt
+            .into_iter()
+            .for_each(|it| downstream::add_receipt(&mut head, it, self.order.signed.version));
+        self.connection.send(&self.connection.incoming.respond(head, body));
+    }
+
+    async fn post(
+        &self,
+        endpoint: &str,
+        slot: &SlotKey,
+        signed: &Signed,
+    ) -> Result<(u16, Vec<u8>), Outage> {
+        let token = self
+            .network
+            .token(slot.asset)
+            .ok_or_else(|| Outage::new("the token is no longer configured"))?;
+        // The terms that we accepted, which a retry may outlive.
+        let (amount, pay_to) = (signed.authorization.value, signed.authorization.to);
+        let offer = Offer { chain_id: slot.chain_id, token: token.clone(), amount, pay_to };
+        // A query is the buyer's business.
+        let url = &self.request.url[..Position::AfterPath];
+        let body =
+            request_body(slot, signed, &offer, (&self.sale.listing, self.order.terms.flow), url);
+        facilitator::call(self.network, endpoint, Some(&body)).await
+    }
+}
+
+impl World for Exchange<'_> {
+    fn chain(&self) -> &impl Chain {
+        &self.chain
+    }
+
+    fn random(&self) -> Result<B256, Outage> {
+        js::random().map(B256::new)
+    }
+}
+
+impl Clock for Exchange<'_> {
+    fn now(&self) -> Millis {
+        RuntimeClock.now()
+    }
+
+    async fn sleep(&self, duration: Millis) {
+        RuntimeClock.sleep(duration).await;
+    }
+}
+
+impl Slots for Exchange<'_> {
+    async fn call_slot(
+        &self,
+        slot: &SlotKey,
+        call: &slot::Call,
+        body: &[u8],
+    ) -> Result<slot::Reply, Outage> {
+        self.stubs().call_slot(slot, call, body).await
+    }
+}
+
+impl Payers for Exchange<'_> {
+    async fn call_payer(
+        &self,
+        slot: &SlotKey,
+        call: &payer::Call,
+    ) -> Result<payer::Answer, Outage> {
+        self.stubs().call_payer(slot, call).await
+    }
+}
+
+impl Facilitator for Exchange<'_> {
+    async fn verify(&self, slot: &SlotKey, signed: &Signed) -> Result<Verdict, Outage> {
+        let (status, body) = self.post("verify", slot, signed).await?;
+        read_verdict(status, &body)
+    }
+
+    async fn settle(&self, slot: &SlotKey, signed: &Signed) -> Settled {
+        let reply = self.post("settle", slot, signed).await;
+        reply.map_or_else(Settled::from, |(status, body)| read_settlement(status, &body))
+    }
+}
+
+impl Origin for Exchange<'_> {
+    type Body = Option<ReadableStream>;
+
+    async fn run(&self, caller: &Caller) -> Result<OriginReply<Self::Body>, Outage> {
+        let incoming = &self.connection.incoming;
+        let headers = upstream::purchase_headers(self.order, caller);
+        let (head, response) = origin::purchase(incoming, &headers, &self.body).await?;
+        let redirect = self.request.redirect(&head, self.order, &incoming.settings.config);
+        let has_body = incoming.method != "HEAD" && !downstream::forbids_body(head.status);
+        Ok(OriginReply { head, body: response.body().filter(|_| has_body), redirect })
+    }
+
+    async fn read(&self, body: Self::Body, cap: usize) -> Option<Vec<u8>> {
+        Source::new(body).ok()?.read_all(cap, Some(&self.copy_share)).await.ok()
+    }
+}
+
+impl Buyer for Exchange<'_> {
+    fn has_left(&self) -> bool {
+        self.connection.departure.has_happened()
+    }
+
+    async fn leaves(&self) {
+        self.connection.departure.happens().await;
+    }
+
+    fn respond(&self, head: &Head, response: Response<Self::Body>, receipt: Option<&Receipt>) {
+        let mut head = head.clone();
+        if self.sale.replay_as_conflict && matches!(response, Response::Replay(_)) {
+            head.status = 409;
+        }
+        let body = match response {
+            Response::Failure(body) => body.map_or(JsValue::NULL, JsValue::from),
+            Response::Redirect => {
+                head.remove("content-length");
+                JsValue::NULL
+            }
+            Response::Replay(bytes) | Response::Collected(bytes) => {
+                head.add("x402-idempotent", "true");
+                if bytes.is_empty() {
+                    JsValue::NULL
+                } else {
+                    Uint8Array::from(bytes.as_slice()).into()
+                }
+            }
+        };
+        self.send(head, &body, receipt);
+    }
+
+    async fn relay(
+        &self,
+        head: &Head,
+        body: Self::Body,
+        receipt: &Receipt,
+        cap: usize,
+        drain: Millis,
+    ) -> Relayed {
+        if body.is_none() {
+            self.send(head.clone(), &JsValue::NULL, Some(receipt));
+            return Relayed { end: RelayEnd::Complete, copy: Some(Vec::new()) };
+        }
+        // The runtime sends a `Content-Length` only for a stream that has one.
+        let length = head.header("content-length").and_then(|it| it.parse::<u64>().ok());
+        let fixed = length.and_then(|length| FixedLengthStream::new(length as f64).ok());
+        let pipe = fixed.map_or_else(IdentityTransformStream::new, IdentityTransformStream::from);
+        let sink = self.sink.get_or_init(|| pipe.writable());
+        self.send(head.clone(), &pipe.readable(), Some(receipt));
+
+        let Ok(source) = Source::new(body) else {
+            return Relayed { end: RelayEnd::OriginCut, copy: None };
+        };
+        let cap = if length.is_some_and(|length| length > cap as u64) { 0 } else { cap };
+        Relay::new(source, sink, cap, &self.copy_share).run(&self.connection.departure, drain).await
+    }
+
+    fn break_off(&self) {
+        self.sink
+            .get()
+            .into_iter()
+            .for_each(|sink| drop(sink.abort_with_reason(&"the response was cut".into())));
+    }
+}

@@ -1,0 +1,76 @@
+//! Small JSON calls to the facilitator and the chain's node.
+
+use serde_json::json;
+use url::Url;
+use wasm_bindgen::prelude::*;
+use worker::wasm_bindgen_futures::JsFuture;
+use worker::web_sys::{AbortController, AbortSignal, Response};
+
+use super::clock::RuntimeClock;
+use super::js::{self, Init};
+use super::stream::Source;
+use crate::chain::rpc::{Rpc, Transport};
+use crate::outage::Outage;
+use crate::time::{Clock, Millis, SECOND};
+
+const MAX_REPLY_BYTES: usize = 4 << 20;
+const RPC_DEADLINE: Millis = 5 * SECOND;
+
+/// Aborts a fetch when dropped, which dropping its future does not do.
+pub struct AbortOnDrop(Option<AbortController>);
+
+impl AbortOnDrop {
+    pub fn new() -> Result<(Self, AbortSignal), Outage> {
+        let controller = AbortController::new()?;
+        let signal = controller.signal();
+        Ok((Self(Some(controller)), signal))
+    }
+
+    pub fn disarm(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        self.0.iter().for_each(AbortController::abort);
+    }
+}
+
+/// Posts `body`, or without one gets. The caller sets the deadline.
+pub async fn call(
+    url: &str,
+    credentials: Option<(&str, &str)>,
+    body: Option<&str>,
+) -> Result<(u16, Vec<u8>), Outage> {
+    let headers: Vec<_> =
+        [("content-type", "application/json")].into_iter().chain(credentials).collect();
+    let method = if body.is_some() { "POST" } else { "GET" };
+    // A redirect would carry the payment and our credentials to another host.
+    let init: Init =
+        js::to_js(&json!({ "method": method, "headers": headers, "redirect": "manual" }))?;
+    let (abort, signal) = AbortOnDrop::new()?;
+    init.set_signal(&signal);
+    init.set_body(&body.into());
+
+    let response: Response =
+        JsFuture::from(js::global_fetch(&url.into(), &init)?).await?.unchecked_into();
+    let reply = Source::new(response.body())?.read_all(MAX_REPLY_BYTES, None).await;
+    let reply = reply.map_err(|_| Outage::new("the reply was cut off or too long"))?;
+    abort.disarm();
+    Ok((response.status(), reply))
+}
+
+pub struct NodeTransport(Url);
+
+pub fn rpc(url: &Url) -> Rpc<NodeTransport> {
+    Rpc(NodeTransport(url.clone()))
+}
+
+impl Transport for NodeTransport {
+    async fn post(&self, body: String) -> Result<(u16, Vec<u8>), Outage> {
+        let reply =
+            RuntimeClock.within(RPC_DEADLINE, call(self.0.as_str(), None, Some(&body))).await;
+        reply.unwrap_or_else(|| Err(Outage::new("the chain node did not answer in time")))
+    }
+}

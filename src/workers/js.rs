@@ -1,0 +1,128 @@
+//! The parts of the runtime that we call directly: the `worker` crate's wrappers cost too much on
+//! the hot path, and some of them panic. Whatever can throw is declared with `catch`.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use wasm_bindgen::prelude::*;
+use worker::js_sys::{self, Array, JSON, Promise, Reflect};
+use worker::web_sys::{AbortSignal, Headers, ReadableStream, Request, Response, WritableStream};
+
+use crate::http::Head;
+use crate::outage::Outage;
+
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(js_name = fetch, catch)]
+    pub fn global_fetch(target: &JsValue, init: &JsValue) -> Result<Promise, JsValue>;
+
+    /// A service binding, the assets binding or a Durable Object's stub.
+    #[derive(Clone)]
+    pub type Fetcher;
+    #[wasm_bindgen(method, catch)]
+    pub fn fetch(this: &Fetcher, target: &JsValue, init: &JsValue) -> Result<Promise, JsValue>;
+
+    pub type Namespace;
+    #[wasm_bindgen(method, catch, js_name = getByName)]
+    pub fn get_by_name(this: &Namespace, name: &str) -> Result<Fetcher, JsValue>;
+
+    pub type ExecutionContext;
+    #[wasm_bindgen(method, catch, js_name = waitUntil)]
+    pub fn wait_until(this: &ExecutionContext, work: &Promise) -> Result<(), JsValue>;
+
+    /// The options of `fetch` and of the `Request` constructor.
+    pub type Init;
+    #[wasm_bindgen(method, setter)]
+    pub fn set_body(this: &Init, body: &JsValue);
+    #[wasm_bindgen(method, setter)]
+    pub fn set_signal(this: &Init, signal: &AbortSignal);
+    #[wasm_bindgen(method, setter)]
+    pub fn set_headers(this: &Init, headers: &Headers);
+
+    #[wasm_bindgen(js_name = Request)]
+    type RequestClass;
+    #[wasm_bindgen(constructor, catch, js_class = Request)]
+    fn new(url: &str, init: &JsValue) -> Result<RequestClass, JsValue>;
+
+    #[wasm_bindgen(js_name = Response)]
+    type ResponseClass;
+    #[wasm_bindgen(constructor, catch, js_class = Response)]
+    fn new(body: &JsValue, init: &JsValue) -> Result<ResponseClass, JsValue>;
+
+    /// Both of the runtime's byte pipes have these two ends.
+    pub type IdentityTransformStream;
+    #[wasm_bindgen(constructor)]
+    pub fn new() -> IdentityTransformStream;
+    #[wasm_bindgen(method, getter)]
+    pub fn readable(this: &IdentityTransformStream) -> ReadableStream;
+    #[wasm_bindgen(method, getter)]
+    pub fn writable(this: &IdentityTransformStream) -> WritableStream;
+
+    #[wasm_bindgen(extends = IdentityTransformStream)]
+    pub type FixedLengthStream;
+    #[wasm_bindgen(constructor, catch)]
+    pub fn new(length: f64) -> Result<FixedLengthStream, JsValue>;
+}
+
+impl From<JsValue> for Outage {
+    fn from(thrown: JsValue) -> Self {
+        let message = thrown.dyn_ref::<js_sys::Error>().map(|error| String::from(error.message()));
+        let message =
+            message.or_else(|| thrown.as_string()).unwrap_or_else(|| "an unknown error".into());
+        // The runtime quotes the URL that failed, and a URL may hold an API key or a query.
+        let words =
+            message.split(' ').map(|word| if word.contains("://") { "<url>" } else { word });
+        Self(words.collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl From<worker::Error> for Outage {
+    fn from(error: worker::Error) -> Self {
+        Self::new(error)
+    }
+}
+
+/// A plain JavaScript value. One crossing as JSON is cheaper than one for each field.
+pub fn to_js<T: JsCast>(value: &impl Serialize) -> Result<T, Outage> {
+    Ok(JSON::parse(&serde_json::to_string(value)?)?.unchecked_into())
+}
+
+pub fn from_js<T: DeserializeOwned>(value: &JsValue) -> Result<T, Outage> {
+    let json = JSON::stringify(value)?.as_string();
+    Ok(serde_json::from_str(json.as_deref().unwrap_or("null"))?)
+}
+
+/// A property, unless it is `undefined` or `null`.
+pub fn property<T: JsCast>(object: &JsValue, name: &str) -> Option<T> {
+    let value = Reflect::get(object, &name.into()).ok()?;
+    (!value.is_null_or_undefined()).then(|| value.unchecked_into())
+}
+
+/// `init` is an [`Init`], or a request to copy.
+pub fn new_request(url: &str, init: &JsValue) -> Result<Request, Outage> {
+    Ok(RequestClass::new(url, init)?.unchecked_into())
+}
+
+pub fn new_response(head: &Head, body: &JsValue) -> Result<Response, Outage> {
+    Ok(ResponseClass::new(body, &to_js(head)?)?.unchecked_into())
+}
+
+/// The same response with headers that can be changed. Its body is not read.
+pub fn editable(response: &Response) -> Result<Response, Outage> {
+    Ok(ResponseClass::new(&response.body().map_or(JsValue::NULL, JsValue::from), response)?
+        .unchecked_into())
+}
+
+/// Iteration, unlike `get`, keeps each `Set-Cookie` apart.
+pub fn head_of(response: &Response) -> Result<Head, Outage> {
+    Ok(Head { status: response.status(), headers: from_js(&Array::from(&response.headers()))? })
+}
+
+pub fn header_names(headers: &Headers) -> String {
+    Array::from(&headers.keys()).join(",").into()
+}
+
+pub fn random<const N: usize>() -> Result<[u8; N], Outage> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(Outage::new)?;
+    Ok(bytes)
+}

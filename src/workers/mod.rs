@@ -1,0 +1,29 @@
+//! The Cloudflare Workers layer: it turns the runtime's objects into the rules' types and back.
+//!
+//! `front` is where a request arrives, and `objects` holds the two Durable Objects.
+
+mod clock;
+mod departure;
+#[cfg(feature = "paywall")]
+mod entry;
+mod exchange;
+mod facilitator;
+mod fetch;
+mod front;
+mod incoming;
+mod js;
+mod ledger;
+mod log;
+#[cfg(feature = "objects")]
+mod objects;
+mod origin;
+mod own;
+mod paid;
+mod settings;
+#[cfg(feature = "objects")]
+mod storage;
+mod stream;
+mod stubs;
+
+pub use front::serve;
+pub use origin::Handler;

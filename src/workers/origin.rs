@@ -1,0 +1,149 @@
+//! Sends a request on to the origin.
+
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use serde_json::json;
+use url::Position;
+use wasm_bindgen::prelude::*;
+use worker::wasm_bindgen_futures::JsFuture;
+use worker::web_sys::{Headers, Request, Response};
+
+use super::clock::RuntimeClock;
+use super::fetch::AbortOnDrop;
+use super::incoming::Incoming;
+use super::js::{self, Fetcher, Init};
+use crate::config::Config;
+use crate::http::upstream::{self, LOOP_HEADER, Purpose};
+use crate::http::{Head, downstream};
+use crate::outage::Outage;
+use crate::refusal::{Code, Refusal};
+use crate::time::{Clock, MINUTE, Millis};
+
+/// Long, because it includes the client's upload.
+const FREE_DEADLINE: Millis = 15 * MINUTE;
+
+/// An origin in this same Worker.
+pub type Handler = Rc<dyn Fn(Request) -> LocalBoxFuture<'static, Result<Response, JsValue>>>;
+
+pub enum Upstream {
+    /// `ORIGIN_SERVICE` or `ASSETS`.
+    Binding(Fetcher),
+    /// `ORIGIN_URL`.
+    Url,
+    /// The server in the zone's DNS, which a Worker on a route reaches under the public URL.
+    Zone,
+}
+
+impl Upstream {
+    pub fn of(env: &JsValue, config: &Config) -> Self {
+        match (js::property(env, "ORIGIN_SERVICE"), &config.origin_url, js::property(env, "ASSETS"))
+        {
+            (Some(binding), ..) | (None, None, Some(binding)) => Self::Binding(binding),
+            (None, Some(_), _) => Self::Url,
+            (None, None, None) => Self::Zone,
+        }
+    }
+}
+
+/// Neither body is read, so compression, streams and WebSockets go through as they are.
+pub async fn pass_through(incoming: &Incoming, purpose: Purpose) -> Result<Response, Refusal> {
+    if is_zone(incoming) && incoming.header(LOOP_HEADER).is_some() {
+        return Err(
+            Code::Misconfigured.saying("ORIGIN_URL is not set, and this host has no other origin")
+        );
+    }
+    let forward = async {
+        let request = js::new_request(&target(incoming), &incoming.request)?;
+        prepare(incoming, &request.headers(), purpose)?;
+        let response = send(incoming, request).await?;
+        let redirects = matches!(response.status(), 201 | 300..400);
+        let location =
+            redirects.then(|| response.headers().get("location").ok().flatten()).flatten();
+        let Some(location) = location.and_then(|it| public_location(incoming, &it)) else {
+            return Ok(response);
+        };
+        let response = js::editable(&response)?;
+        response.headers().set("location", &location)?;
+        Ok::<_, Outage>(response)
+    };
+    let response = RuntimeClock.within(FREE_DEADLINE, forward).await.ok_or(Code::OriginTimeout)?;
+    response.map_err(|outage| Code::OriginFailed.caused_by(outage))
+}
+
+/// Sends a paid request, past Cloudflare's cache. Dropping the future aborts it.
+pub async fn purchase(
+    incoming: &Incoming,
+    own_headers: &[(&str, String)],
+    body: &JsValue,
+) -> Result<(Head, Response), Outage> {
+    let init: Init = js::to_js(
+        &json!({ "method": incoming.method, "redirect": "manual", "cache": "no-store" }),
+    )?;
+    let (abort, signal) = AbortOnDrop::new()?;
+    init.set_signal(&signal);
+    init.set_headers(&incoming.headers);
+    init.set_body(body);
+    let request = js::new_request(&target(incoming), &init)?;
+    let headers = request.headers();
+    prepare(incoming, &headers, Purpose::Purchase)?;
+    own_headers.iter().try_for_each(|(name, value)| headers.set(name, value))?;
+
+    let response = send(incoming, request).await?;
+    let mut head = js::head_of(&response)?;
+    if !(200..600).contains(&head.status) {
+        return Err(Outage(format!("the origin answered with status {}", head.status)));
+    }
+    abort.disarm();
+    downstream::clean(&mut head);
+    if let Some(location) = head.header("location").and_then(|it| public_location(incoming, it)) {
+        head.set("location", location);
+    }
+    Ok((head, response))
+}
+
+fn is_zone(incoming: &Incoming) -> bool {
+    incoming.handler.is_none() && matches!(incoming.settings.upstream, Upstream::Zone)
+}
+
+/// Built from the URL that was priced, never from the one that was sent.
+fn target(incoming: &Incoming) -> String {
+    match &incoming.settings.config.origin_url {
+        Some(base) => upstream::origin_url(base, &incoming.url),
+        None => incoming.url.to_string(),
+    }
+}
+
+fn public_location(incoming: &Incoming, location: &str) -> Option<String> {
+    upstream::public_location(
+        location,
+        incoming.settings.config.origin_url.as_ref()?,
+        &incoming.url,
+    )
+}
+
+fn prepare(incoming: &Incoming, headers: &Headers, purpose: Purpose) -> Result<(), JsValue> {
+    for name in
+        js::header_names(headers).split(',').filter(|name| upstream::is_dropped(name, purpose))
+    {
+        headers.delete(name)?;
+    }
+    headers.set("x-forwarded-host", &incoming.url[Position::BeforeHost..Position::AfterPort])?;
+    headers.set("x-forwarded-proto", incoming.url.scheme())?;
+    if let Some((name, secret)) = &incoming.settings.config.origin_secret {
+        headers.set(name, secret)?;
+    }
+    if is_zone(incoming) {
+        headers.set(LOOP_HEADER, "1")?;
+    }
+    Ok(())
+}
+
+async fn send(incoming: &Incoming, request: Request) -> Result<Response, Outage> {
+    let sent = match (&incoming.handler, &incoming.settings.upstream) {
+        (Some(handler), _) => return Ok(handler(request).await?),
+        (None, Upstream::Binding(binding)) => binding.fetch(&request, &JsValue::UNDEFINED)?,
+        (None, Upstream::Url | Upstream::Zone) => js::global_fetch(&request, &JsValue::UNDEFINED)?,
+    };
+    Ok(JsFuture::from(sent).await?.unchecked_into())
+}

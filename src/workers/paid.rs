@@ -1,0 +1,253 @@
+//! A request that carries a payment: the limits, then [`gate::serve`], then one log line.
+
+use std::cell::RefCell;
+use std::net::Ipv6Addr;
+use std::rc::Rc;
+
+use alloy_primitives::B256;
+use serde::Serialize;
+use wasm_bindgen::prelude::*;
+use worker::RateLimiter;
+use worker::js_sys::{Promise, Uint8Array};
+use worker::wasm_bindgen_futures::future_to_promise;
+
+use super::clock::RuntimeClock;
+use super::departure::Departure;
+use super::exchange::{Connection, Exchange};
+use super::incoming::Incoming;
+use super::js::{self, ExecutionContext};
+use super::log;
+use super::stream::{REQUEST_BODIES, ReadError, Share, Source};
+use crate::config::Sale;
+use crate::gate::throttle::Throttle;
+use crate::gate::{self, Order, Outcome, Request, Served};
+use crate::http::downstream;
+use crate::refusal::{Code, Refusal};
+use crate::route;
+use crate::time::{Clock, MINUTE, Millis, SECOND};
+use crate::x402::payment::{self, Payment};
+use crate::x402::{Version, network};
+
+const BODY_DEADLINE: Millis = 2 * MINUTE;
+
+thread_local! {
+    static THROTTLE: RefCell<Throttle> = const { RefCell::new(Throttle::new()) };
+}
+
+/// `headers` are the values of the two payment headers.
+pub fn serve(
+    incoming: Incoming,
+    sale: Rc<Sale>,
+    headers: [Option<String>; 2],
+    context: &ExecutionContext,
+) -> JsValue {
+    let mut parts = Some((incoming, sale, headers));
+    Promise::new(&mut |resolve, _| {
+        let Some((incoming, sale, headers)) = parts.take() else { return };
+        let connection = Connection {
+            departure: Departure::watch(incoming.request.signal()),
+            incoming,
+            resolve,
+        };
+        let work = future_to_promise(async move {
+            answer(&connection, &sale, headers).await;
+            Ok(JsValue::UNDEFINED)
+        });
+        // The work is not the handler's, so it goes on after the response and after a disconnect.
+        let _ = context.wait_until(&work);
+    })
+    .into()
+}
+
+async fn answer(connection: &Connection, sale: &Sale, headers: [Option<String>; 2]) {
+    let (incoming, started) = (&connection.incoming, RuntimeClock.now());
+    let payment = parse(incoming, sale, headers);
+    let result = match &payment {
+        Ok(payment) => throttled(connection, sale, payment).await,
+        Err(refusal) => Err(refusal.clone()),
+    };
+
+    if let Err(refusal) = &result {
+        let version = payment.as_ref().map_or(Version::V2, |payment| payment.signed.version);
+        let mut head = downstream::refusal_head(refusal);
+        refusal
+            .receipt
+            .iter()
+            .for_each(|receipt| downstream::add_receipt(&mut head, receipt, version));
+        let is_offer = refusal.status == 402;
+        connection.send(&if is_offer {
+            incoming.challenge(sale, refusal)
+        } else {
+            incoming.refuse_with(head, refusal)
+        });
+    }
+    let entry = LogEntry::new(
+        incoming,
+        sale,
+        payment.as_ref().ok(),
+        &result,
+        RuntimeClock.now().saturating_sub(started),
+    );
+    log::line(&entry, entry.status.is_some_and(|status| status >= 500));
+}
+
+fn parse(
+    incoming: &Incoming,
+    sale: &Sale,
+    headers: [Option<String>; 2],
+) -> Result<Payment, Refusal> {
+    let ([Some(header), None] | [None, Some(header)]) = headers else {
+        return Err(Code::InvalidPayment.saying("send PAYMENT-SIGNATURE or X-PAYMENT, not both"));
+    };
+    payment::parse(&header, |chain_id, asset| match asset {
+        Some(asset) => incoming.settings.config.network(chain_id)?.token(asset),
+        None => sale.offer(chain_id).map(|offer| &offer.token),
+    })
+}
+
+/// Recovering a signature is dear, so it waits until an address has sent something bad.
+async fn throttled(
+    connection: &Connection,
+    sale: &Sale,
+    payment: &Payment,
+) -> Result<Served, Refusal> {
+    let client = client_address(&connection.incoming);
+    let may_be_forged = || payment.signed.signer() != Some(payment.slot.payer);
+    if THROTTLE.with_borrow(|throttle| throttle.is_braking(&client, RuntimeClock.now()))
+        && may_be_forged()
+    {
+        return Err(Code::RateLimited.saying("too many had a signature that is not the payer's"));
+    }
+    if is_over_rate_limit(&connection.incoming, &client).await {
+        return Err(Code::RateLimited.into());
+    }
+
+    let result = purchase(connection, sale, payment.clone()).await;
+    let is_refused = |it: &Refusal| it.status == 402 || it.code == Code::RequestContextMismatch;
+    if result.as_ref().is_err_and(is_refused) && may_be_forged() {
+        THROTTLE.with_borrow_mut(|throttle| throttle.count_refusal(&client, RuntimeClock.now()));
+    }
+    result
+}
+
+/// One subscriber has a whole IPv6 /64.
+fn client_address(incoming: &Incoming) -> String {
+    let address = incoming.header("cf-connecting-ip").unwrap_or_default();
+    address.parse::<Ipv6Addr>().map_or(address, |v6| format!("{:x}", v6.to_bits() >> 64))
+}
+
+/// The limiter only sheds load and guards no money, so its own failure stops nobody.
+async fn is_over_rate_limit(incoming: &Incoming, client: &str) -> bool {
+    let Some(limiter) = js::property::<RateLimiter>(&incoming.settings.env, "RATE_LIMITER") else {
+        return false;
+    };
+    matches!(RuntimeClock.within(SECOND, limiter.limit(client.into())).await, Some(Ok(outcome)) if !outcome.success)
+}
+
+async fn purchase(
+    connection: &Connection,
+    sale: &Sale,
+    payment: Payment,
+) -> Result<Served, Refusal> {
+    let incoming = &connection.incoming;
+    let config = &incoming.settings.config;
+    if incoming.header("upgrade").is_some_and(|protocol| protocol.eq_ignore_ascii_case("websocket"))
+    {
+        return Err(Code::UpgradeNotSold.into());
+    }
+    let share = Share::of(&REQUEST_BODIES);
+    let bytes = read_body(incoming, sale.max_body_bytes, &share).await?;
+    let request = Request::new(
+        incoming.method.clone(),
+        incoming.url.clone(),
+        |name| incoming.header(name),
+        &bytes,
+    );
+    let body = if route::is_safe(&incoming.method) {
+        JsValue::NULL
+    } else {
+        Uint8Array::from(bytes.as_slice()).into()
+    };
+    drop(bytes);
+
+    let network = config.network(payment.slot.chain_id).ok_or(Code::UnsupportedPayment)?;
+    let order = Order::new(&request, payment, sale, config, RuntimeClock.now())?;
+    gate::serve(&Exchange::new(connection, (sale, network), (&request, body), &order), &order).await
+}
+
+async fn read_body(incoming: &Incoming, cap: usize, share: &Share) -> Result<Vec<u8>, Refusal> {
+    let Some(body) = incoming.request.body().filter(|_| !route::is_safe(&incoming.method)) else {
+        return Ok(Vec::new());
+    };
+    let too_large = || Code::BodyTooLarge.saying(format_args!("{cap} bytes"));
+    if incoming
+        .header("content-length")
+        .and_then(|it| it.parse::<u64>().ok())
+        .is_some_and(|it| it > cap as u64)
+    {
+        return Err(too_large());
+    }
+    let mut source =
+        Source::new(Some(body)).map_err(|outage| Code::BadRequest.caused_by(outage))?;
+    match RuntimeClock.within(BODY_DEADLINE, source.read_all(cap, Some(share))).await {
+        Some(Ok(bytes)) => Ok(bytes),
+        Some(Err(ReadError::OverCap)) => Err(too_large()),
+        Some(Err(ReadError::OverBudget)) => Err(Code::Overloaded.into()),
+        Some(Err(ReadError::Cut)) | None => Err(Code::RequestTimeout.into()),
+    }
+}
+
+#[derive(Serialize)]
+struct LogEntry<'a> {
+    event: &'static str,
+    /// Absent for a refusal, which has a `code`.
+    outcome: Option<Outcome>,
+    code: Option<Code>,
+    status: Option<u16>,
+    cause: Option<&'a str>,
+    method: &'a str,
+    route: &'a str,
+    network: Option<String>,
+    payer: Option<String>,
+    amount: Option<String>,
+    payment_id: Option<B256>,
+    /// The payment that was charged, which for a retry is an earlier one.
+    charged_id: Option<B256>,
+    transaction: Option<B256>,
+    ms: Millis,
+}
+
+impl<'a> LogEntry<'a> {
+    fn new(
+        incoming: &'a Incoming,
+        sale: &'a Sale,
+        payment: Option<&Payment>,
+        result: &'a Result<Served, Refusal>,
+        ms: Millis,
+    ) -> Self {
+        let (served, refusal) = (result.as_ref().ok(), result.as_ref().err());
+        let receipt =
+            result.as_ref().map_or_else(|it| it.receipt.as_deref(), |it| it.receipt.as_ref());
+        Self {
+            event: "payment",
+            outcome: served.map(|served| served.outcome),
+            code: refusal.map(|refusal| refusal.code),
+            status: result
+                .as_ref()
+                .map_or_else(|refusal| Some(refusal.status), |served| served.status),
+            // The message of a malformed payment quotes it.
+            cause: refusal
+                .filter(|it| it.code != Code::InvalidPayment)
+                .map(|it| it.cause.as_deref().unwrap_or(&it.message)),
+            method: &incoming.method,
+            route: &sale.pattern,
+            network: payment.map(|payment| network::caip2(payment.slot.chain_id)),
+            payer: payment.map(|payment| payment.slot.payer.to_string()),
+            amount: payment.map(|payment| payment.signed.authorization.value.to_string()),
+            payment_id: payment.map(|payment| payment.signed.authorization.id),
+            charged_id: receipt.map(|receipt| receipt.payment_id),
+            transaction: receipt.map(|receipt| receipt.transaction),
+            ms,
+        }
+    }
+}

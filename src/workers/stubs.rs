@@ -1,0 +1,90 @@
+//! Calls to the Durable Objects.
+//!
+//! A message is one line of JSON, and after it any response body as raw bytes.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use wasm_bindgen::prelude::*;
+use worker::js_sys::Uint8Array;
+use worker::wasm_bindgen_futures::JsFuture;
+use worker::web_sys::Response;
+
+use super::js::{self, Init, Namespace};
+use crate::outage::Outage;
+use crate::payer::{self, Payers};
+use crate::slot::{self, Slots};
+use crate::x402::SlotKey;
+
+/// Where the paywall's own messages go. Unlike the `/v1/` operations, they are not public API.
+pub const PAYWALL_PATH: &str = "/paywall/1";
+
+pub fn pack(message: &impl Serialize, body: &[u8]) -> Result<Vec<u8>, Outage> {
+    let mut packed = serde_json::to_vec(message)?;
+    packed.reserve_exact(body.len() + 1);
+    packed.push(b'\n');
+    packed.extend_from_slice(body);
+    Ok(packed)
+}
+
+pub fn unpack<T: DeserializeOwned>(mut packed: Vec<u8>) -> Result<(T, Vec<u8>), Outage> {
+    let end = packed.iter().position(|&byte| byte == b'\n').map_or(packed.len(), |at| at + 1);
+    let message = serde_json::from_slice(packed.drain(..end).as_slice())?;
+    Ok((message, packed))
+}
+
+/// The objects that an environment binds.
+pub struct Stubs<'a>(pub &'a JsValue);
+
+impl Stubs<'_> {
+    /// Takes a fresh stub each time, since one that has thrown may stay broken.
+    pub async fn post(
+        &self,
+        binding: &str,
+        name: &str,
+        path: &str,
+        body: Vec<u8>,
+    ) -> Result<Vec<u8>, Outage> {
+        let namespace: Namespace = js::property(self.0, binding)
+            .ok_or_else(|| Outage(format!("{binding} is not bound")))?;
+        let init: Init = js::to_js(&json!({ "method": "POST" }))?;
+        init.set_body(&Uint8Array::from(body.as_slice()));
+        drop(body);
+
+        let sent =
+            namespace.get_by_name(name)?.fetch(&format!("http://object{path}").into(), &init)?;
+        let response: Response = JsFuture::from(sent).await?.unchecked_into();
+        let reply = Uint8Array::new(&JsFuture::from(response.array_buffer()?).await?).to_vec();
+        match response.status() {
+            200 => Ok(reply),
+            status => Err(Outage(format!(
+                "{binding} answered {status}: {:.200}",
+                String::from_utf8_lossy(&reply)
+            ))),
+        }
+    }
+}
+
+impl Slots for Stubs<'_> {
+    async fn call_slot(
+        &self,
+        slot: &SlotKey,
+        call: &slot::Call,
+        body: &[u8],
+    ) -> Result<slot::Reply, Outage> {
+        let (reply, body) =
+            unpack(self.post("SLOTS", &slot.to_string(), PAYWALL_PATH, pack(call, body)?).await?)?;
+        Ok(slot::Reply { body, ..reply })
+    }
+}
+
+impl Payers for Stubs<'_> {
+    async fn call_payer(
+        &self,
+        slot: &SlotKey,
+        call: &payer::Call,
+    ) -> Result<payer::Answer, Outage> {
+        Ok(unpack(self.post("PAYERS", &slot.payer_name(), PAYWALL_PATH, pack(call, &[])?).await?)?
+            .0)
+    }
+}
