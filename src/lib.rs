@@ -8,14 +8,20 @@
 // A panic takes down every request in the isolate.
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
+pub mod admin;
+pub mod audience;
 pub mod chain;
 pub mod config;
+pub mod discovery;
 pub mod gate;
 pub mod hash;
 pub mod http;
 pub mod ledger;
 pub mod outage;
+pub mod pass;
+pub mod pay_page;
 pub mod payer;
+pub mod preflight;
 pub mod refusal;
 pub mod route;
 pub mod slot;

@@ -137,7 +137,9 @@ impl<W: World> Gate<'_, W> {
         let unfunded = match verdict {
             _ if spent == Ok(true) => return Ok(Check::Spent),
             None => {
-                return Err(Code::FacilitatorUnavailable.caused_by("/verify did not answer in time"));
+                return Err(
+                    Code::FacilitatorUnavailable.caused_by("/verify did not answer in time")
+                );
             }
             Some(Err(outage)) => return Err(Code::FacilitatorUnavailable.caused_by(outage)),
             Some(Ok(Verdict::Spent)) => return Ok(Check::Spent),

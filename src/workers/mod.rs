@@ -10,6 +10,7 @@ mod exchange;
 mod facilitator;
 mod fetch;
 mod front;
+pub mod guard;
 mod incoming;
 mod js;
 mod ledger;
@@ -19,6 +20,8 @@ mod objects;
 mod origin;
 mod own;
 mod paid;
+mod pass;
+mod preflight;
 mod settings;
 #[cfg(feature = "objects")]
 mod storage;

@@ -1,0 +1,1 @@
+//! The seller's side: who may see the books, and how they are shown.

@@ -1,0 +1,1 @@
+//! How buyers find what is for sale.

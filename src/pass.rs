@@ -1,0 +1,1 @@
+//! Passes: signed, expiring tokens for time that was bought.

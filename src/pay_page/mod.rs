@@ -1,0 +1,1 @@
+//! The 402 that a browser gets.

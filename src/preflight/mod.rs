@@ -1,0 +1,1 @@
+//! The check that a deployment can be paid.

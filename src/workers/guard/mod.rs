@@ -1,0 +1,1 @@
+//! The guard, for another Rust Worker.
