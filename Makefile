@@ -20,8 +20,9 @@ test: lint test-native test-wasm test-e2e
 
 lint: test-tools
 	$(RUN) cargo fmt --check
-	$(RUN) cargo clippy --all-targets -- -D warnings
-	$(RUN) cargo clippy $(WASM) --all-features -- -D warnings
+	$(RUN) cargo clippy --all-targets --all-features -- -D warnings
+	$(RUN) cargo clippy $(WASM) --all-features --all-targets -- -D warnings
+	$(RUN) cargo clippy $(WASM) -- -D warnings
 	$(RUN) biome check --error-on-warnings
 	$(RUN) tsc
 
@@ -33,7 +34,7 @@ test-native: test-tools
 	$(RUN) cargo test
 
 test-wasm: test-tools
-	$(RUN) cargo test $(WASM) --test wasm
+	$(RUN) cargo test $(WASM) --profile dev --test wire
 
 # One file: make test-e2e E2E=tests/e2e/stack.test.ts
 test-e2e: test-tools build
