@@ -1,1 +1,155 @@
-//! Runs the pre-flight check.
+//! Runs the pre-flight check against this Worker's own facilitators, nodes, origin and ledger.
+
+use std::cell::Cell;
+
+use alloy_primitives::B256;
+use serde_json::json;
+use url::{Position, Url};
+use wasm_bindgen::prelude::*;
+use worker::Env;
+use worker::wasm_bindgen_futures::JsFuture;
+use worker::web_sys::{Request, Response};
+
+use super::clock::RuntimeClock;
+use super::fetch::{self, AbortOnDrop, NodeTransport};
+use super::incoming::Incoming;
+use super::js::{self, Init};
+use super::origin::{self, Upstream};
+use super::{facilitator, settings};
+use crate::chain::rpc::{Rpc, Transport};
+use crate::config::{self, Network};
+use crate::http::upstream::{self, Purpose};
+use crate::outage::Outage;
+use crate::preflight::{self, OriginKind, Probe, Report, Subject, Via};
+use crate::time::{Clock, Millis, SECOND};
+
+const DEADLINE: Millis = 10 * SECOND;
+
+/// `?network=NAME` in the request leaves the other networks out.
+pub async fn run(incoming: &Incoming) -> Report {
+    let only_network = incoming.url.query_pairs().find(|(name, _)| name == "network");
+    let subject = Subject {
+        config: &incoming.settings.config,
+        vars: &settings::vars(&incoming.settings.env, config::is_setting),
+        site: &incoming.url[..Position::BeforePath],
+        origin: origin_kind(incoming),
+        only_network: only_network.as_ref().map(|(_, value)| value.as_ref()),
+    };
+    preflight::run(&subject, &Live { incoming, subrequests: Cell::new(0) }).await
+}
+
+fn origin_kind(incoming: &Incoming) -> OriginKind {
+    let has_service = js::property::<JsValue>(&incoming.settings.env, "ORIGIN_SERVICE").is_some();
+    match incoming.settings.upstream {
+        _ if incoming.handler.is_some() => OriginKind::Handler,
+        Upstream::Binding(_) if has_service => OriginKind::Service,
+        Upstream::Binding(_) => OriginKind::Assets,
+        Upstream::Url => OriginKind::Url,
+        Upstream::Zone => OriginKind::Zone,
+    }
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, Outage>>) -> Result<T, Outage> {
+    RuntimeClock
+        .within(DEADLINE, work)
+        .await
+        .unwrap_or_else(|| Err(Outage::new("it took too long")))
+}
+
+struct Live<'a> {
+    incoming: &'a Incoming,
+    subrequests: Cell<usize>,
+}
+
+impl Live<'_> {
+    fn count(&self) {
+        self.subrequests.update(|count| count + 1);
+    }
+
+    /// As a visitor's request would go, with none of the operator's own headers.
+    async fn through_paywall(&self, url: Url, init: &Init) -> Result<Response, Outage> {
+        let request: Request = js::new_request(url.as_str(), init)?;
+        let visit = Incoming {
+            headers: request.headers(),
+            method: request.method(),
+            request,
+            url,
+            settings: self.incoming.settings.clone(),
+            handler: self.incoming.handler.clone(),
+        };
+        let response = origin::pass_through(&visit, Purpose::Guarded).await;
+        response.map_err(|refusal| Outage(refusal.cause.unwrap_or_else(|| refusal.message.into())))
+    }
+
+    async fn around_paywall(&self, url: Url, init: &Init) -> Result<Response, Outage> {
+        let settings = &self.incoming.settings;
+        let base = settings.config.origin_url.as_ref();
+        let target =
+            base.map_or_else(|| url.to_string(), |base| upstream::origin_url(base, &url)).into();
+        let sent = match &settings.upstream {
+            Upstream::Binding(binding) => binding.fetch(&target, init)?,
+            Upstream::Url | Upstream::Zone => js::global_fetch(&target, init)?,
+        };
+        Ok(JsFuture::from(sent).await?.unchecked_into())
+    }
+}
+
+impl Probe for Live<'_> {
+    fn now(&self) -> Millis {
+        RuntimeClock.now()
+    }
+
+    fn random(&self) -> Result<B256, Outage> {
+        js::random().map(B256::new)
+    }
+
+    fn subrequests(&self) -> usize {
+        self.subrequests.get()
+    }
+
+    async fn facilitator(
+        &self,
+        network: &Network,
+        endpoint: &str,
+        body: Option<&str>,
+    ) -> Result<(u16, Vec<u8>), Outage> {
+        self.count();
+        in_time(facilitator::call(network, endpoint, body)).await
+    }
+
+    fn node(&self, network: &Network) -> Rpc<impl Transport> {
+        Rpc(Counted(self, fetch::rpc(&network.node.url).0))
+    }
+
+    async fn origin(&self, path: &str, via: Via) -> Result<u16, Outage> {
+        self.count();
+        let mut url = self.incoming.url.clone();
+        url.set_path(path);
+        url.set_query(None);
+        let init: Init =
+            js::to_js(&json!({ "method": "HEAD", "redirect": "manual", "cache": "no-store" }))?;
+        let (_abort, signal) = AbortOnDrop::new()?;
+        init.set_signal(&signal);
+        let response = match via {
+            Via::Paywall => in_time(self.through_paywall(url, &init)).await,
+            Via::Stranger => in_time(self.around_paywall(url, &init)).await,
+        };
+        Ok(response?.status())
+    }
+
+    async fn ledger(&self) -> Option<Result<(), Outage>> {
+        let env: &Env = self.incoming.settings.env.unchecked_ref();
+        js::property::<JsValue>(env, "LEDGER")?;
+        let query = async { Ok(env.d1("LEDGER")?.prepare("SELECT 1").run().await.map(drop)?) };
+        Some(in_time(query).await)
+    }
+}
+
+struct Counted<'a>(&'a Live<'a>, NodeTransport);
+
+impl Transport for Counted<'_> {
+    async fn post(&self, body: String) -> Result<(u16, Vec<u8>), Outage> {
+        self.0.count();
+        self.1.post(body).await
+    }
+}

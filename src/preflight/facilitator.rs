@@ -1,0 +1,166 @@
+//! Does the facilitator settle on this network, and does it take our credentials?
+
+use alloy_primitives::{Address, B256};
+use futures_util::future::join;
+use k256::ecdsa::SigningKey;
+use serde::Deserialize;
+
+use super::{Check, Probe, Target};
+use crate::config::Credentials;
+use crate::outage::Outage;
+use crate::time::{Millis, SECOND};
+use crate::x402::challenge::network_name;
+use crate::x402::eip3009::{Authorization, Signed};
+use crate::x402::facilitator::{Verdict, read_verdict, request_body};
+use crate::x402::{SlotKey, Version, network};
+
+pub(super) const MAX_CALLS: usize = 2;
+
+type Reply = Result<(u16, Vec<u8>), Outage>;
+
+pub(super) async fn check(target: &Target<'_>, site: &str, probe: &impl Probe) -> Vec<Check> {
+    // `/supported` is often open to all, so only `/verify` tests the credentials.
+    let verify = async {
+        let body = trial_payment(target, site, probe.random()?, probe.now())?;
+        probe.facilitator(target.network, "verify", Some(&body)).await
+    };
+    let (supported, verified) =
+        join(probe.facilitator(target.network, "supported", None), verify).await;
+    vec![
+        judge_supported(target, supported).unwrap_or_else(|it| it).named("facilitator support"),
+        judge_verified(target, verified).unwrap_or_else(|it| it).named("facilitator credentials"),
+    ]
+}
+
+/// A payment as a buyer would make it, from a new wallet that holds nothing.
+fn trial_payment(target: &Target, site: &str, key: B256, now: Millis) -> Result<String, Outage> {
+    let (sale, offer) = target.cheapest;
+    let key = SigningKey::from_slice(key.as_slice()).map_err(Outage::new)?;
+    let point = key.verifying_key().to_sec1_point(false);
+    let payer = point.as_bytes().get(1..).map(Address::from_raw_public_key).unwrap_or_default();
+    let slot = SlotKey {
+        chain_id: offer.chain_id,
+        asset: offer.token.address,
+        payer,
+        nonce: payer.into_word(),
+    };
+    let window = (0, now / SECOND + sale.listing.max_timeout_secs);
+    let authorization = Authorization::new(&slot, &offer.token, offer.pay_to, offer.amount, window);
+    let (rs, recovery) = key.sign_prehash_recoverable(authorization.id.as_slice());
+    let signature = [&rs.to_bytes()[..], &[27 + recovery.to_byte()]].concat().into();
+    let signed = Signed { authorization, signature, version: Version::V2 };
+    Ok(request_body(&slot, &signed, offer, (&sale.listing, sale.flow("GET")), &format!("{site}/")))
+}
+
+fn judge_supported(target: &Target, reply: Reply) -> Result<Check, Check> {
+    #[derive(Deserialize)]
+    struct Supported {
+        kinds: Vec<Kind>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Kind {
+        x402_version: u8,
+        scheme: String,
+        network: String,
+    }
+
+    let (status, body) = admitted(target, "supported", reply)?;
+    let (chain_id, url_var) = (target.network.chain_id, target.var("FACILITATOR_URL"));
+    let Supported { kinds } = serde_json::from_slice(&body).map_err(|_| {
+        Check::fail(
+            format!("/supported answered {status}, with no list of networks."),
+            url_fix(target),
+        )
+    })?;
+    let lists = |number: u8, version: Version| {
+        let name = network_name(chain_id, version);
+        let names_it = |kind: &Kind| kind.network == name || kind.network == "eip155:*";
+        kinds
+            .iter()
+            .any(|kind| kind.x402_version == number && kind.scheme == "exact" && names_it(kind))
+    };
+    let offers_v1 = network::known(chain_id).is_some_and(|known| known.in_v1);
+    let id = network::caip2(chain_id);
+
+    Ok(if !lists(2, Version::V2) {
+        Check::fail(
+            format!("The facilitator does not list the exact scheme on {id} for x402 version 2."),
+            format!("Set {url_var} to a facilitator that does, or change NETWORK."),
+        )
+    } else if offers_v1 && !lists(1, Version::V1) {
+        Check::warn(
+            format!(
+                "The facilitator lists {id} for version 2 only, so version 1 clients cannot pay."
+            ),
+            format!("To sell to them too, set {url_var} to a facilitator that lists both."),
+        )
+    } else {
+        let versions = if offers_v1 { "versions 2 and 1" } else { "version 2" };
+        Check::pass(format!("The facilitator lists the exact scheme on {id} for x402 {versions}."))
+    })
+}
+
+fn judge_verified(target: &Target, reply: Reply) -> Result<Check, Check> {
+    let (status, body) = admitted(target, "verify", reply)?;
+    let (sale, _) = target.cheapest;
+    Ok(match read_verdict(status, &body) {
+        Ok(Verdict::Unfunded(_)) => Check::pass(
+            "/verify read a trial payment from an empty wallet, and refused it only for its balance.",
+        ),
+        Ok(Verdict::Invalid(reason)) if reason.ends_with("amount_too_low") => Check::fail(
+            format!("The facilitator refuses the price of {} as too low.", sale.pattern),
+            "Raise that price in PAID_ROUTES, or use another facilitator.",
+        ),
+        Ok(Verdict::Invalid(reason)) => Check::warn(
+            format!(
+                "/verify let us in, but refused a trial payment from an empty wallet with {}, not for its balance.",
+                target.quote(&reason)
+            ),
+            "Put right any failure of the token's check, then make one real purchase.",
+        ),
+        Ok(Verdict::Valid | Verdict::Spent) => Check::fail(
+            "/verify did not notice that a trial payment came from an empty wallet.",
+            format!("Set {} to a facilitator that checks payments.", target.var("FACILITATOR_URL")),
+        ),
+        Err(outage) => Check::fail(
+            format!("A trial payment for {} failed: {}.", sale.pattern, target.quote(&outage)),
+            format!("Put right any other failure on this network. {}", url_fix(target)),
+        ),
+    })
+}
+
+/// The reply, unless there is none or it turns our credentials away.
+fn admitted(target: &Target, endpoint: &str, reply: Reply) -> Result<(u16, Vec<u8>), Check> {
+    let (status, body) = reply.map_err(|outage| {
+        Check::fail(
+            format!("/{endpoint} gave no answer: {}.", target.quote(&outage)),
+            url_fix(target),
+        )
+    })?;
+    if !matches!(status, 401 | 403) {
+        return Ok((status, body));
+    }
+    let auth = target.var("FACILITATOR_AUTH");
+    let fix = match target.network.credentials {
+        None => {
+            format!("Set {auth}, or for Coinbase CDP set CDP_API_KEY_ID and CDP_API_KEY_SECRET.")
+        }
+        Some(Credentials::Header(..)) => {
+            format!("Set {auth} to the header's whole value, with any \"Bearer \" in front.")
+        }
+        Some(Credentials::Cdp(_)) => {
+            "Set CDP_API_KEY_ID and CDP_API_KEY_SECRET from one live secret \
+            API key that has no IP allowlist."
+                .into()
+        }
+    };
+    Err(Check::fail(format!("/{endpoint} turned us away with status {status}."), fix))
+}
+
+fn url_fix(target: &Target) -> String {
+    format!(
+        "Check that {} is the facilitator's base URL, without /verify, and that it is up.",
+        target.var("FACILITATOR_URL")
+    )
+}

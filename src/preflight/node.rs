@@ -1,0 +1,126 @@
+//! Is the node on the right chain, and does it serve what confirming and reconciling ask of it?
+
+use alloy_primitives::{Address, B256, U64};
+use futures_util::future::{join, join_all};
+use serde_json::json;
+
+use super::{Check, Probe, Target, token};
+use crate::chain::{Block, BlockTag, Chain, LogFilter};
+use crate::outage::Outage;
+use crate::time::{self, HOUR, MINUTE, Millis};
+use crate::x402::network::Token;
+use crate::x402::{SlotKey, eip3009};
+
+pub(super) const MAX_CALLS: usize = 5;
+
+/// The widest search that reconciling makes, and the narrowest cap that providers set.
+const WIDE_SEARCH: u64 = 500;
+const NARROW_SEARCH: u64 = 5;
+const STALE_HEAD: Millis = 10 * MINUTE;
+/// A rollup's blocks are final within the hour.
+const STALE_FINAL: Millis = 6 * HOUR;
+
+pub(super) async fn check(
+    target: &Target<'_>,
+    tokens: &[&Token],
+    probe: &impl Probe,
+) -> Vec<Check> {
+    let node = probe.node(target.network);
+    let (chain_id, head) =
+        join(node.call::<U64>("eth_chainId", json!([])), node.block(BlockTag::Latest)).await;
+    let head = match on_our_chain(target, chain_id, head) {
+        Ok(head) => head,
+        // Whatever else this node says is not about our chain.
+        Err(failure) => return vec![failure.named("RPC chain")],
+    };
+    let (last_final, logs) =
+        join(node.block(BlockTag::Finalized), check_logs(target, &node, &head)).await;
+    let mut checks = vec![
+        judge_head(target, &head, probe.now()).named("RPC chain"),
+        judge_final(target, last_final, &head).named("RPC finality"),
+        logs.named("RPC logs"),
+    ];
+    checks.extend(join_all(tokens.iter().map(|it| token::check(target, &node, it))).await);
+    checks
+}
+
+/// A slot that nobody has spent.
+pub(super) fn unused_slot(target: &Target, asset: Address) -> SlotKey {
+    SlotKey { chain_id: target.network.chain_id, asset, payer: Address::ZERO, nonce: B256::ZERO }
+}
+
+fn on_our_chain(
+    target: &Target,
+    chain_id: Result<U64, Outage>,
+    head: Result<Block, Outage>,
+) -> Result<Block, Check> {
+    let ours = target.network.chain_id;
+    let detail = match chain_id.and_then(|id| Ok((id.to::<u64>(), head?))) {
+        Ok((id, head)) if id == ours => return Ok(head),
+        Ok((id, _)) => format!("The node is on chain {id}, not {ours}."),
+        Err(outage) => format!("The node gave no usable answer: {}.", target.quote(&outage)),
+    };
+    Err(Check::fail(
+        detail,
+        use_node(target, &format!("of {}, with a valid key", target.network.name())),
+    ))
+}
+
+fn judge_head(target: &Target, head: &Block, now: Millis) -> Check {
+    let age = now.saturating_sub(time::from_secs(head.time_secs));
+    if age > STALE_HEAD {
+        let detail = format!("The node's newest block is {} minutes old.", age / MINUTE);
+        return Check::warn(detail, use_node(target, "that keeps up with the chain"));
+    }
+    Check::pass(format!(
+        "The node is on chain {}, at block {}.",
+        target.network.chain_id, head.number
+    ))
+}
+
+fn judge_final(target: &Target, last_final: Result<Block, Outage>, head: &Block) -> Check {
+    let fix =
+        use_node(target, "that serves the finalized tag: until then no ledger row can settle");
+    match last_final {
+        Err(outage) => {
+            Check::fail(format!("The node has no finalized block: {}.", target.quote(&outage)), fix)
+        }
+        Ok(block) => {
+            let behind = head.number.saturating_sub(block.number);
+            let detail = format!("The finalized block is {behind} blocks behind the newest.");
+            let lag = time::from_secs(head.time_secs.saturating_sub(block.time_secs));
+            if lag > STALE_FINAL { Check::warn(detail, fix) } else { Check::pass(detail) }
+        }
+    }
+}
+
+async fn check_logs(target: &Target<'_>, chain: &impl Chain, head: &Block) -> Check {
+    let (_, offer) = target.cheapest;
+    let search = async |span: u64| {
+        let slot = unused_slot(target, offer.token.address);
+        let blocks = head.number.saturating_sub(span - 1)..=head.number;
+        chain
+            .logs(&LogFilter { address: slot.asset, topics: eip3009::spend_topics(&slot), blocks })
+            .await
+    };
+    let Err(refused) = search(WIDE_SEARCH).await else {
+        return Check::pass(format!("The node searches {WIDE_SEARCH} blocks of logs at once."));
+    };
+    let fix = use_node(target, &format!("that serves eth_getLogs over {WIDE_SEARCH} blocks"));
+    match search(NARROW_SEARCH).await {
+        Ok(_) => Check::warn(
+            format!(
+                "The node searches only a few blocks at once, which slows the ledger: {}.",
+                target.quote(&refused)
+            ),
+            fix,
+        ),
+        Err(outage) => {
+            Check::fail(format!("The node serves no logs: {}.", target.quote(&outage)), fix)
+        }
+    }
+}
+
+fn use_node(target: &Target, kind: &str) -> String {
+    format!("Set {} to a node {kind}.", target.var("RPC_URL"))
+}

@@ -1,0 +1,89 @@
+//! What the pre-flight check found.
+
+use serde::Serialize;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Report {
+    /// No check failed. Some may have warned.
+    pub ok: bool,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Check {
+    pub name: String,
+    pub status: Status,
+    pub detail: String,
+    /// What to change. Absent from a pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Pass,
+    /// Some buyers are affected, or the Worker cannot tell.
+    Warn,
+    Fail,
+}
+
+impl Report {
+    pub fn new(checks: Vec<Check>) -> Self {
+        Self { ok: checks.iter().all(|check| check.status != Status::Fail), checks }
+    }
+}
+
+impl Status {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Warn => "warn",
+            Self::Fail => "fail",
+        }
+    }
+}
+
+impl Check {
+    pub(super) fn pass(detail: impl Into<String>) -> Self {
+        Self { name: String::new(), status: Status::Pass, detail: detail.into(), fix: None }
+    }
+
+    pub(super) fn warn(detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { status: Status::Warn, fix: Some(fix.into()), ..Self::pass(detail) }
+    }
+
+    pub(super) fn fail(detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { status: Status::Fail, ..Self::warn(detail, fix) }
+    }
+
+    pub(super) fn named(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+}
+
+/// Hides each word of `text` that could be a key and is found in one of `secrets`. Going by words
+/// also catches a key that was cut short.
+pub(super) fn without_secrets(text: &str, secrets: &[&str]) -> String {
+    let ends_word = |c: char| !c.is_ascii_alphanumeric();
+    let hide = |piece: &str| {
+        let word = piece.trim_end_matches(ends_word);
+        let is_plain = word.len() < 12 && word.bytes().all(|byte| byte.is_ascii_lowercase());
+        let is_secret = word.len() > 3 && !is_plain && secrets.iter().any(|it| it.contains(word));
+        if is_secret { piece.replacen(word, "…", 1) } else { piece.into() }
+    };
+    text.split_inclusive(ends_word).map(hide).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_hidden_whole_or_cut_short_and_plain_words_stay() {
+        let secrets = ["https://base.example/v2/aB3dE9fGh1-77xQ"];
+        let hidden = |text| without_secrets(text, &secrets);
+        assert_eq!(hidden("key 'aB3dE9fGh1-77xQ' is not for base"), "key '…-…' is not for base");
+        assert_eq!(hidden("status 401 for aB3dE"), "status 401 for …");
+    }
+}
