@@ -1,0 +1,134 @@
+//! The database, and the schema that the code keeps in it.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::outage::Outage;
+
+/// Each takes the schema up one version. A blank line ends a statement.
+const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
+const VERSION: usize = MIGRATIONS.len();
+
+/// SQLite, as D1 offers it.
+pub trait Database {
+    /// Runs `statements` as one transaction, within a deadline.
+    async fn batch(&self, statements: &[Statement]) -> Result<Vec<Outcome>, Outage>;
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Statement {
+    pub sql: String,
+    pub values: Vec<Value>,
+}
+
+impl Statement {
+    /// `values` is the array of `?1`, `?2` and so on.
+    pub(super) fn new(sql: impl Into<String>, values: Value) -> Self {
+        let values = if let Value::Array(values) = values { values } else { Vec::new() };
+        Self { sql: sql.into(), values }
+    }
+
+    pub(super) fn plain(sql: impl Into<String>) -> Self {
+        Self { sql: sql.into(), values: Vec::new() }
+    }
+
+    /// Adds a value, and returns its placeholder.
+    pub(super) fn bind(&mut self, value: impl Serialize) -> String {
+        self.values.push(json!(value));
+        format!("?{}", self.values.len())
+    }
+}
+
+/// What D1 answers for one statement.
+#[derive(Debug, Deserialize)]
+pub struct Outcome {
+    results: Box<RawValue>,
+    meta: Meta,
+}
+
+#[derive(Debug, Deserialize)]
+struct Meta {
+    size_after: Option<u64>,
+}
+
+impl Outcome {
+    pub(super) fn rows<T: DeserializeOwned>(&self) -> Result<Vec<T>, Outage> {
+        Ok(serde_json::from_str(self.results.get())?)
+    }
+
+    pub(super) fn database_bytes(&self) -> Option<u64> {
+        self.meta.size_after
+    }
+}
+
+pub struct Books<D>(pub D);
+
+impl<D: Database> Books<D> {
+    /// Runs one transaction on the current schema, which it creates if need be, and returns the
+    /// last statement's outcome.
+    pub(super) async fn run(
+        &self,
+        statements: impl IntoIterator<Item = Statement>,
+    ) -> Result<Outcome, Outage> {
+        let batch: Vec<_> = [require_version(VERSION)].into_iter().chain(statements).collect();
+        match self.last_outcome(&batch).await {
+            Err(outage) if names_the_version(&outage) => {
+                self.migrate().await?;
+                self.last_outcome(&batch).await
+            }
+            result => result,
+        }
+    }
+
+    pub(super) async fn select<T: DeserializeOwned>(
+        &self,
+        statement: Statement,
+    ) -> Result<Vec<T>, Outage> {
+        self.run([statement]).await?.rows()
+    }
+
+    async fn last_outcome(&self, batch: &[Statement]) -> Result<Outcome, Outage> {
+        self.0.batch(batch).await?.pop().ok_or_else(|| Outage::new("the database answered nothing"))
+    }
+
+    async fn migrate(&self) -> Result<(), Outage> {
+        #[derive(Deserialize)]
+        struct Stored {
+            version: usize,
+        }
+
+        let read = [
+            "CREATE TABLE IF NOT EXISTS ledger_schema (version INTEGER NOT NULL)",
+            "INSERT INTO ledger_schema SELECT 0 WHERE NOT EXISTS (SELECT 1 FROM ledger_schema)",
+            "SELECT version FROM ledger_schema",
+        ];
+        let stored = self.last_outcome(&read.map(Statement::plain)).await?.rows::<Stored>()?;
+        let version = stored.first().map_or(0, |stored| stored.version);
+        let missing = MIGRATIONS.get(version..).ok_or_else(|| {
+            Outage(format!(
+                "the ledger's schema is version {version}, and this build knows only {VERSION}"
+            ))
+        })?;
+
+        let mut batch = vec![require_version(version)];
+        batch.extend(missing.iter().flat_map(|script| script.split("\n\n")).map(Statement::plain));
+        batch.push(Statement::plain(format!("UPDATE ledger_schema SET version = {VERSION}")));
+        match self.0.batch(&batch).await {
+            // Another request got there first.
+            Err(outage) if names_the_version(&outage) => Ok(()),
+            result => result.map(drop),
+        }
+    }
+}
+
+/// Breaks a constraint, and with it the transaction, on any other version. So an old isolate
+/// never writes to a newer schema, and the check costs no call of its own.
+fn require_version(version: usize) -> Statement {
+    Statement::plain(format!("UPDATE ledger_schema SET version = NULL WHERE version <> {version}"))
+}
+
+fn names_the_version(outage: &Outage) -> bool {
+    outage.0.contains("ledger_schema")
+}

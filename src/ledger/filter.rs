@@ -1,0 +1,280 @@
+//! Which rows the operator asks for, read from a query string as people type it.
+
+use alloy_primitives::{Address, B256, FixedBytes};
+use chrono::{DateTime, Months, NaiveDate};
+
+use super::{Delivery, State};
+use crate::time::{DAY, HOUR, MINUTE, Millis, SECOND};
+
+const DEFAULT_LIMIT: usize = 100;
+const MAX_LIMIT: usize = 1000;
+/// The year 2200. Positions up to it are exact in a JavaScript number.
+pub(super) const END_OF_TIME: Millis = 7_258_118_400 * SECOND;
+
+/// An empty list stands for any.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Filter {
+    pub from: Option<Millis>,
+    /// The first moment that is left out.
+    pub before: Option<Millis>,
+    pub states: Vec<State>,
+    pub deliveries: Vec<Delivery>,
+    pub payer: Option<Address>,
+    pub route: Option<String>,
+    /// A payment's id or its transaction.
+    pub hash: Option<B256>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Query {
+    pub filter: Filter,
+    pub limit: usize,
+    /// The position of the last row of the page before.
+    pub cursor: Option<u64>,
+}
+
+impl Filter {
+    /// Paid for, and neither delivered nor refunded.
+    pub fn owed(self) -> Self {
+        Self { deliveries: vec![Delivery::Owed], ..self }
+    }
+
+    /// Still open after a day.
+    pub fn stuck(self, now: Millis) -> Self {
+        let before = now.saturating_sub(DAY).min(self.before.unwrap_or(now));
+        Self { states: vec![State::Unknown, State::Confirming], before: Some(before), ..self }
+    }
+
+    /// The pairs of states that pass.
+    pub(super) fn pairs(&self) -> Vec<(State, Delivery)> {
+        let states = State::ALL.into_iter().filter(|it| passes(&self.states, it));
+        let deliveries = Delivery::ALL.into_iter().filter(|it| passes(&self.deliveries, it));
+        states.flat_map(|state| deliveries.clone().map(move |it| (state, it))).collect()
+    }
+
+    /// Takes whatever was typed into a search box.
+    fn search(&mut self, text: &str) -> Result<(), String> {
+        match (hex(text), hex(text)) {
+            _ if text.starts_with(['/', '*']) => set(&mut self.route, text.into()),
+            (Some(payer), _) => set(&mut self.payer, Address(payer)),
+            (_, Some(hash)) => set(&mut self.hash, hash),
+            _ => Err("is not a whole address, payment id or transaction hash, nor a route".into()),
+        }
+    }
+}
+
+fn passes<T: PartialEq>(wanted: &[T], value: &T) -> bool {
+    wanted.is_empty() || wanted.contains(value)
+}
+
+impl Query {
+    pub fn of(filter: Filter, limit: usize) -> Self {
+        Self { filter, limit, cursor: None }
+    }
+
+    /// A name that we do not know is an error: a typo must not widen a report.
+    pub fn parse(pairs: &[(String, String)], now: Millis) -> Result<Self, String> {
+        let mut query = Self::of(Filter::default(), DEFAULT_LIMIT);
+        // A form sends its empty fields too.
+        for (name, text) in pairs.iter().filter(|(_, text)| !text.trim().is_empty()) {
+            (query.take(&name.to_ascii_lowercase(), text.trim(), now))
+                .map_err(|problem| format!("{name:.40} ({text:.80}) {problem}"))?;
+        }
+        match query.filter {
+            Filter { from: Some(from), before: Some(before), .. } if before < from => {
+                Err("from is later than to".into())
+            }
+            _ => Ok(query),
+        }
+    }
+
+    fn take(&mut self, name: &str, text: &str, now: Millis) -> Result<(), String> {
+        let filter = &mut self.filter;
+        match name {
+            "from" | "since" => set(&mut filter.from, period(text, now)?.0),
+            "to" | "until" => set(&mut filter.before, period(text, now)?.1),
+            "state" => add_names(&mut filter.states, text, &State::ALL, State::name),
+            "delivery" => add_names(&mut filter.deliveries, text, &Delivery::ALL, Delivery::name),
+            "payer" => {
+                set(&mut filter.payer, Address(hex(text).ok_or("is not an address of 40 digits")?))
+            }
+            "route" => set(&mut filter.route, text.into()),
+            "id" | "transaction" => {
+                set(&mut filter.hash, hex(text).ok_or("is not a hash of 64 digits")?)
+            }
+            "q" => filter.search(text),
+            "limit" => {
+                let limit = text.parse().ok().filter(|limit| (1..=MAX_LIMIT).contains(limit));
+                self.limit = limit.ok_or(format!("is not a number from 1 to {MAX_LIMIT}"))?;
+                Ok(())
+            }
+            "cursor" => {
+                let cursor = text.parse().ok().filter(|&at| at <= END_OF_TIME * 1000);
+                set(&mut self.cursor, cursor.ok_or("is not the nextCursor of an earlier page")?)
+            }
+            _ => {
+                Err("is no filter: use from, to, state, delivery, payer, route, id, transaction, \
+                      q, limit or cursor"
+                    .into())
+            }
+        }
+    }
+}
+
+fn set<T: PartialEq>(field: &mut Option<T>, value: T) -> Result<(), String> {
+    if field.as_ref().is_some_and(|earlier| *earlier != value) {
+        return Err("contradicts an earlier filter".into());
+    }
+    *field = Some(value);
+    Ok(())
+}
+
+/// In either case, with or without `0x`.
+pub fn hex<const N: usize>(text: &str) -> Option<FixedBytes<N>> {
+    text.trim().to_ascii_lowercase().parse().ok()
+}
+
+fn add_names<T: Copy>(
+    list: &mut Vec<T>,
+    text: &str,
+    all: &[T],
+    name: fn(T) -> &'static str,
+) -> Result<(), String> {
+    for word in text.split(',') {
+        let word = word.trim().to_ascii_lowercase().replace([' ', '-'], "_");
+        list.push(all.iter().copied().find(|&it| name(it) == word).ok_or_else(|| {
+            let names: Vec<_> = all.iter().copied().map(name).collect();
+            format!("is not one of {}", names.join(", "))
+        })?);
+    }
+    Ok(())
+}
+
+/// The start and end of what `text` names, so that `to` takes in the whole of a day or a month.
+fn period(text: &str, now: Millis) -> Result<(Millis, Millis), &'static str> {
+    let text = text.to_ascii_uppercase().replace('/', "-");
+    let today = now - now % DAY;
+    let found = match text.as_str() {
+        "TODAY" => Some((today, today + DAY)),
+        "YESTERDAY" => Some((today.saturating_sub(DAY), today)),
+        _ => calendar(&text).or_else(|| moment(&text, now).map(|moment| (moment, moment))),
+    };
+    found.map(|(start, end)| (start.min(END_OF_TIME), end.min(END_OF_TIME))).ok_or(
+        "is not a time like 2027-01-31, 2027-01, 2027-01-31T09:30:00Z, today, 7d or Unix seconds",
+    )
+}
+
+fn calendar(text: &str) -> Option<(Millis, Millis)> {
+    let date = |suffix: &str| format!("{text}{suffix}").parse::<NaiveDate>().ok();
+    let months = |start: NaiveDate, n| Some((start, start.checked_add_months(Months::new(n))?));
+    let (start, end) = match text.split('-').collect::<Vec<_>>()[..] {
+        [year, ..] if year.len() != 4 => None,
+        [_] => months(date("-01-01")?, 12),
+        [_, _] => months(date("-01")?, 1),
+        _ => date("").and_then(|day| Some((day, day.succ_opt()?))),
+    }?;
+    let midnight = |day: NaiveDate| {
+        Some(day.and_hms_opt(0, 0, 0)?.and_utc().timestamp_millis().max(0).unsigned_abs())
+    };
+    Some((midnight(start)?, midnight(end)?))
+}
+
+fn moment(text: &str, now: Millis) -> Option<Millis> {
+    for (unit, length) in [('M', MINUTE), ('H', HOUR), ('D', DAY)] {
+        if let Some(count) = text.strip_suffix(unit) {
+            return Some(
+                now.saturating_sub(count.trim().parse::<u64>().ok()?.checked_mul(length)?),
+            );
+        }
+    }
+    if let Ok(number) = text.parse::<u64>() {
+        // Anything shorter is more likely a date without its dashes.
+        return match text.len() {
+            _ if number == 0 => Some(0),
+            10 => Some(number * SECOND),
+            13 => Some(number),
+            _ => None,
+        };
+    }
+    // A `+` that was not escaped arrives as a space. With no zone, a time is in UTC.
+    let (date, time) = text.split_once(['T', ' '])?;
+    let time = time.replace(' ', "+");
+    let (clock, zone) = time.find(['Z', '+', '-']).map_or((&*time, "Z"), |at| time.split_at(at));
+    let seconds = if clock.len() == "09:30".len() { ":00" } else { "" };
+    let parsed = DateTime::parse_from_rfc3339(&format!("{date}T{clock}{seconds}{zone}")).ok()?;
+    Some(parsed.timestamp_millis().max(0).unsigned_abs())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// 2027-01-31, at midnight.
+    const DATE: Millis = 1_801_353_600 * SECOND;
+    const NOW: Millis = DATE + 10 * HOUR;
+
+    fn parse(query: &str) -> Result<Filter, String> {
+        let pairs: Vec<_> = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+        Query::parse(&pairs, NOW).map(|query| query.filter)
+    }
+
+    #[test]
+    fn a_time_is_read_in_every_usual_spelling() {
+        for text in [
+            "2027-01-31T09:00:00Z",
+            "2027-01-31t09:00:00.000z",
+            "2027-01-31 09:00",
+            "2027-01-31T11:00:00+02:00",
+            "2027-01-31T04:00-05:00",
+            "1801386000",
+            "1801386000000",
+            "1h",
+        ] {
+            assert_eq!(
+                parse(&format!("from={text}")).unwrap().from,
+                Some(DATE + 9 * HOUR),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn to_takes_in_the_whole_of_a_day_a_month_or_a_year() {
+        let range = |text| parse(&format!("from={text}&to={text}")).map(|it| (it.from, it.before));
+        for day in ["2027-01-31", "2027/1/31", "Today"] {
+            assert_eq!(range(day), Ok((Some(DATE), Some(DATE + DAY))));
+        }
+        assert_eq!(range("2027-01"), Ok((Some(DATE - 30 * DAY), Some(DATE + DAY))));
+        assert_eq!(range("2027"), Ok((Some(DATE - 30 * DAY), Some(DATE + 335 * DAY))));
+    }
+
+    #[test]
+    fn names_and_hex_are_read_in_any_case() {
+        let query = format!("state=Not-Charged, settled&payer= 0X{}&route=", "Ab".repeat(20));
+        let expected = Filter {
+            states: vec![State::NotCharged, State::Settled],
+            payer: Some(Address::repeat_byte(0xab)),
+            ..Filter::default()
+        };
+        assert_eq!(parse(&query), Ok(expected));
+    }
+
+    #[test]
+    fn a_doubtful_filter_is_an_error_that_names_it() {
+        for (query, start) in [
+            ("from=01/02/2027", "from (01/02/2027) is not a time"),
+            ("from=20270131", "from (20270131) is not a time"),
+            ("to=2027-02-30", "to (2027-02-30) is not a time"),
+            ("to=99999999999999999d", "to (99999999999999999d) is not a time"),
+            ("from=2027-02&to=2026", "from is later than to"),
+            ("state=paid", "state (paid) is not one of settled, confirming"),
+            ("payer=0x12", "payer (0x12) is not an address"),
+            ("route=/a&q=/b", "q (/b) contradicts"),
+            ("limit=0", "limit (0) is not a number"),
+            ("staet=settled", "staet (settled) is no filter"),
+        ] {
+            let error = parse(query).unwrap_err();
+            assert!(error.starts_with(start), "{error}");
+        }
+    }
+}

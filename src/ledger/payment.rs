@@ -1,0 +1,115 @@
+//! A stored row. It is read under its columns' names, and written out as the API's JSON and CSV.
+
+use alloy_primitives::{Address, B256, U256};
+use serde::{Deserialize, Serialize};
+
+use super::Delivery;
+use super::values::{as_any_time, as_digits, as_network, as_time};
+use crate::time::Millis;
+use crate::x402::SlotKey;
+
+pub(super) const COLUMNS: &str = "position, id, created_at, state, delivery, decimal_amount, \
+    symbol, amount, chain_id, asset, payer, recipient, nonce, method, route, valid_before, \
+    delivered_at, transaction_hash, log_index, block_number, block_time, closed_at_block, \
+    refund_transaction, refund_log_index, refunded_at";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all(serialize = "camelCase"))]
+pub struct Payment {
+    #[serde(skip_serializing)]
+    pub position: u64,
+    pub id: B256,
+    #[serde(serialize_with = "as_time")]
+    pub created_at: Millis,
+    pub state: State,
+    pub delivery: Delivery,
+    pub decimal_amount: String,
+    pub symbol: String,
+    #[serde(serialize_with = "as_digits")]
+    pub amount: U256,
+    #[serde(rename(serialize = "network"), serialize_with = "as_network")]
+    pub chain_id: u64,
+    pub asset: Address,
+    pub payer: Address,
+    pub recipient: Address,
+    pub nonce: B256,
+    pub method: String,
+    pub route: String,
+    #[serde(serialize_with = "as_time")]
+    pub valid_before: Millis,
+    #[serde(serialize_with = "as_any_time")]
+    pub delivered_at: Option<Millis>,
+    #[serde(rename(deserialize = "transaction_hash"))]
+    pub transaction: Option<B256>,
+    pub log_index: Option<u64>,
+    pub block_number: Option<u64>,
+    #[serde(serialize_with = "as_any_time")]
+    pub block_time: Option<Millis>,
+    pub closed_at_block: Option<u64>,
+    pub refund_transaction: Option<B256>,
+    pub refund_log_index: Option<u64>,
+    #[serde(serialize_with = "as_any_time")]
+    pub refunded_at: Option<Millis>,
+}
+
+impl Payment {
+    pub fn slot(&self) -> SlotKey {
+        SlotKey { chain_id: self.chain_id, asset: self.asset, payer: self.payer, nonce: self.nonce }
+    }
+}
+
+/// A slot's [`PaymentState`](super::PaymentState), or the one state that only the ledger can see.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Settled,
+    Confirming,
+    Unknown,
+    NotCharged,
+    Superseded,
+    /// Reported as settled when its slot had a settled row already. Only a node that lied, or a
+    /// final block that was not, can bring this about.
+    Conflicting,
+}
+
+impl State {
+    pub const ALL: [Self; 6] = [
+        Self::Settled,
+        Self::Confirming,
+        Self::Unknown,
+        Self::NotCharged,
+        Self::Superseded,
+        Self::Conflicting,
+    ];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Settled => "settled",
+            Self::Confirming => "confirming",
+            Self::Unknown => "unknown",
+            Self::NotCharged => "not_charged",
+            Self::Superseded => "superseded",
+            Self::Conflicting => "conflicting",
+        }
+    }
+
+    /// Whether the chain shows the money as ours.
+    pub const fn is_charged(self) -> bool {
+        matches!(self, Self::Settled | Self::Confirming)
+    }
+}
+
+impl Delivery {
+    pub const ALL: [Self; 5] =
+        [Self::Delivered, Self::Pending, Self::Owed, Self::Refunded, Self::None];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Delivered => "delivered",
+            Self::Pending => "pending",
+            Self::Owed => "owed",
+            Self::Refunded => "refunded",
+            Self::None => "none",
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Amounts and times, as the ledger stores and shows them.
+
+use alloy_primitives::U256;
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::Serializer;
+
+use crate::time::Millis;
+use crate::x402::network;
+
+/// An atomic amount in whole tokens, exactly.
+pub fn decimal(atomic: U256, decimals: u8) -> String {
+    let decimals = usize::from(decimals);
+    let digits = format!("{:0>width$}", atomic.to_string(), width = decimals + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - decimals);
+    match fraction.trim_end_matches('0') {
+        "" => whole.into(),
+        fraction => format!("{whole}.{fraction}"),
+    }
+}
+
+pub fn utc(time: Millis) -> DateTime<Utc> {
+    i64::try_from(time).ok().and_then(DateTime::from_timestamp_millis).unwrap_or_default()
+}
+
+/// Where the rows that were created at `time` start.
+pub(super) const fn position(time: Millis) -> u64 {
+    time.saturating_mul(1000)
+}
+
+pub(super) fn as_time<S: Serializer>(time: &Millis, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&utc(*time).to_rfc3339_opts(SecondsFormat::Millis, true))
+}
+
+pub(super) fn as_any_time<S: Serializer>(time: &Option<Millis>, out: S) -> Result<S::Ok, S::Error> {
+    match time {
+        Some(time) => as_time(time, out),
+        None => out.serialize_none(),
+    }
+}
+
+/// In base ten, where `U256` would write hex.
+pub(super) fn as_digits<S: Serializer>(amount: &U256, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_str(amount)
+}
+
+pub(super) fn as_network<S: Serializer>(chain_id: &u64, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&network::caip2(*chain_id))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_decimal_amount_loses_no_digit() {
+        let shown = |atomic: &str, decimals| decimal(atomic.parse().unwrap(), decimals);
+        assert_eq!(shown("10000", 6), "0.01");
+        assert_eq!(shown("0", 6), "0");
+        assert_eq!(shown("1200", 0), "1200");
+        assert_eq!(shown("100000000", 6), "100");
+        assert_eq!(shown("123000000000000000000001", 18), "123000.000000000000000001");
+    }
+}
