@@ -3,7 +3,7 @@
 use super::Head;
 
 const EXPOSED: &str = "payment-required, payment-response, x-payment-response, retry-after, \
-                       x402-idempotent, x402-payment-id";
+                       x402-idempotent, x402-payment-id, x402-pass, x402-pass-expires";
 
 /// Where a browser's request comes from.
 #[derive(Debug, Clone)]

@@ -11,10 +11,12 @@ pub const LOOP_HEADER: &str = "x402-forwarded";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
-    /// No route has anything to say about the path.
+    /// Nothing is sold at the path.
     Open,
-    /// The path has a price, for some method or some other buyer.
+    /// The path has a price, for some other method.
     Guarded,
+    /// The path has a price that this visitor need not pay, such as the holder of a pass.
+    Waived,
     Purchase,
 }
 
@@ -31,16 +33,21 @@ pub fn is_dropped(name: &str, purpose: Purpose) -> bool {
         }
         // A buyer pays for the content, never for a 304.
         "if-none-match" | "if-modified-since" => purpose == Purpose::Purchase,
-        // These could bring Cloudflare's cache back in, or describe a body that we have buffered.
-        "cache-control" | "pragma" | "content-length" | "transfer-encoding" | "expect"
-        | "idempotency-key" => purpose == Purpose::Purchase,
+        // These could bring Cloudflare's cache back in.
+        "cache-control" | "pragma" => purpose >= Purpose::Waived,
+        // A proxy after us would remove any header of ours that this one names.
+        "connection" => purpose >= Purpose::Waived,
+        // We have buffered the body, and send a key of our own.
+        "content-length" | "transfer-encoding" | "expect" | "idempotency-key" => {
+            purpose == Purpose::Purchase
+        }
         // Only we speak in `x402-` headers.
         _ => name.starts_with("x402-") || PAYMENT_HEADERS.contains(&name),
     }
 }
 
 /// The headers that we set on a purchase.
-pub fn purchase_headers(order: &Order, caller: &Caller) -> [(&'static str, String); 7] {
+pub fn purchase_headers(order: &Order, caller: &Caller) -> [(&'static str, String); 6] {
     [
         ("idempotency-key", hex::encode(caller.idempotency_key)),
         ("x402-payer", order.slot.payer.to_string()),
@@ -48,9 +55,12 @@ pub fn purchase_headers(order: &Order, caller: &Caller) -> [(&'static str, Strin
         ("x402-asset", order.slot.asset.to_string()),
         ("x402-network", network::caip2(order.slot.chain_id)),
         ("x402-payment-id", caller.payment_id.to_string()),
-        // We keep a copy of the plain bytes, and Cloudflare compresses for the buyer.
-        ("accept-encoding", "identity".into()),
     ]
+}
+
+/// Whether a zone could have a server behind this URL. Nothing stands behind `workers.dev`.
+pub fn may_have_zone_origin(public: &Url) -> bool {
+    !public.domain().is_some_and(|host| host.trim_end_matches('.').ends_with(".workers.dev"))
 }
 
 /// The origin's URL for a public one. It is joined as text, so `//host` stays a path.

@@ -6,9 +6,10 @@
 mod patterns;
 mod readings;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use patterns::{Patterns, Specificity};
+use patterns::{Fit, Patterns, Specificity};
 
 use crate::config::Sale;
 use crate::refusal::Refusal;
@@ -24,9 +25,9 @@ pub struct Route {
 
 #[derive(Debug, Clone)]
 pub enum Match {
-    /// No route has anything to say about this path.
+    /// Nothing is sold at this path.
     Open,
-    /// Free, though other methods on the path, or other paths under its prefix, are not.
+    /// Free, though other methods on the path are not.
     Free,
     /// Neither priced nor safe to give away: many origins answer any method as they answer `GET`.
     /// Holds the methods that are priced.
@@ -40,7 +41,8 @@ pub struct Routes {
     /// The patterns as an origin that minds case and a final slash reads them, and as one that does not.
     strict: Patterns,
     lax: Patterns,
-    any_html: bool,
+    /// As a static host reads them, for which `/a`, `/a.html` and `/a/index.html` are one page.
+    pages: Patterns,
 }
 
 pub fn is_safe(method: &str) -> bool {
@@ -49,16 +51,15 @@ pub fn is_safe(method: &str) -> bool {
 
 impl Routes {
     pub fn new(routes: Vec<Route>) -> Self {
-        let (mut strict, mut lax) = (Patterns::default(), Patterns::default());
-        let mut any_html = false;
+        let [mut strict, mut lax, mut pages] = <[Patterns; 3]>::default();
         for (index, route) in routes.iter().enumerate() {
             let pattern = readings::decode_within_segments(&route.pattern);
             let loose = readings::loosen(&pattern);
-            strict.insert(&pattern, index);
-            lax.insert(&loose, index);
-            any_html |= loose.ends_with(".html");
+            strict.insert(&pattern, index, Fit::AsWritten);
+            lax.insert(&loose, index, Fit::AsWritten);
+            page_patterns(&loose).for_each(|(page, fit)| pages.insert(page, index, fit));
         }
-        Self { routes, strict, lax, any_html }
+        Self { routes, strict, lax, pages }
     }
 
     pub fn all(&self) -> &[Route] {
@@ -67,11 +68,18 @@ impl Routes {
 
     /// `path` is the path of a parsed URL.
     pub fn find(&self, method: &str, path: &str) -> Result<Match, Refusal> {
-        let mut found = Match::Open;
-        for reading in readings::of(path, self.any_html)? {
-            found = found.or_dearer(self.choose(method, self.strict.matching(&reading)));
-            found = found
-                .or_dearer(self.choose(method, self.lax.matching(&readings::loosen(&reading))));
+        Ok(self.matches(method, path)?.into_iter().fold(Match::Open, Match::or_dearer))
+    }
+
+    /// What each plausible reading of the path matches.
+    pub fn matches(&self, method: &str, path: &str) -> Result<Vec<Match>, Refusal> {
+        let mut found = Vec::new();
+        for reading in readings::of(path)? {
+            let loose = readings::loosen(&reading);
+            let page = readings::page(&loose);
+            let forms = [(&self.strict, &*reading), (&self.lax, &*loose), (&self.pages, page)];
+            found
+                .extend(forms.map(|(patterns, form)| self.choose(method, patterns.matching(form))));
         }
         Ok(found)
     }
@@ -82,23 +90,25 @@ impl Routes {
             matching.iter().filter_map(|&(index, rank)| Some((self.routes.get(index)?, rank)));
         let price = |route: &Route| route.sale.as_ref().map(|sale| sale.price);
         let taking = routes.clone().filter(|(route, _)| route.takes(method));
-        let chosen =
-            taking.max_by_key(|&(route, rank)| (rank, !route.methods.is_empty(), price(route)));
+        let chosen = taking.max_by_key(|&(route, rank)| {
+            (rank, route.names(method), !route.methods.is_empty(), price(route))
+        });
         if let Some(sale) = chosen.and_then(|(route, _)| route.sale.clone()) {
             return Match::Paid(sale);
         }
 
+        let sellers = routes.filter(|(route, _)| route.sale.is_some());
         // A read is no way to a route that sells only writes.
         let is_read = is_safe(method) || method == "OPTIONS";
-        let guards = routes.clone().filter(|&(route, rank)| {
-            route.sale.is_some()
-                && chosen.is_none_or(|(_, free)| rank > free)
-                && (!is_read || route.takes("GET"))
+        let guards = sellers.clone().filter(|&(route, rank)| {
+            chosen.is_none_or(|(_, free)| rank > free) && (!is_read || route.takes("GET"))
         });
-        let priced: Vec<_> = guards.flat_map(|(route, _)| route.methods.clone()).collect();
+        let priced: BTreeSet<_> = guards.flat_map(|(route, _)| route.methods.clone()).collect();
+        // Under an exception for every method nothing is sold, and CORS is the origin's to answer.
+        let exception = chosen.filter(|(route, _)| route.methods.is_empty());
         if !priced.is_empty() {
-            Match::Unlisted(priced)
-        } else if routes.clone().any(|(route, _)| route.sale.is_some()) {
+            Match::Unlisted(priced.into_iter().collect())
+        } else if sellers.clone().any(|(_, rank)| exception.is_none_or(|(_, free)| rank >= free)) {
             Match::Free
         } else {
             Match::Open
@@ -106,12 +116,26 @@ impl Routes {
     }
 }
 
+/// The pages that a loosened pattern covers.
+fn page_patterns(loose: &str) -> impl Iterator<Item = (&str, Fit)> {
+    let file = loose.strip_suffix(".html").or_else(|| loose.strip_suffix(".*"));
+    let named = file.map(|stem| (readings::page(stem), Fit::ByFile));
+    let folder = file.and_then(|stem| stem.rsplit_once('/')).filter(|(_, name)| {
+        let mut names = Patterns::default();
+        names.insert(name, 0, Fit::AsWritten);
+        !names.matching("index").is_empty()
+    });
+    let by_index = folder.map(|(folder, _)| (folder, Fit::ByIndex));
+    [(readings::page(loose), Fit::AsWritten)].into_iter().chain(named).chain(by_index)
+}
+
 impl Route {
+    fn names(&self, method: &str) -> bool {
+        self.methods.iter().any(|listed| listed.eq_ignore_ascii_case(method))
+    }
+
     fn takes(&self, method: &str) -> bool {
-        let is = |listed: &String| {
-            listed.eq_ignore_ascii_case(method) || listed == "GET" && method == "HEAD"
-        };
-        self.methods.is_empty() || self.methods.iter().any(is)
+        self.methods.is_empty() || self.names(method) || method == "HEAD" && self.names("GET")
     }
 }
 

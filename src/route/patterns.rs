@@ -8,7 +8,17 @@ use std::cmp::Reverse;
 
 /// More literal bytes, and then fewer stars, make a pattern more specific.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Specificity(usize, Reverse<usize>);
+pub(super) struct Specificity(usize, Reverse<usize>, Fit);
+
+/// How a pattern fits a page. It decides between patterns that are otherwise as specific.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    /// Through a wildcard that could stand for `index`.
+    ByIndex,
+    AsWritten,
+    /// It names the page's file.
+    ByFile,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Piece {
@@ -38,15 +48,15 @@ impl Default for Patterns {
 }
 
 impl Patterns {
-    pub(super) fn insert(&mut self, pattern: &str, route: usize) {
+    pub(super) fn insert(&mut self, pattern: &str, route: usize, fit: Fit) {
         let pieces = pieces(pattern);
         let count = |wanted: fn(&&Piece) -> bool| pieces.iter().filter(wanted).count();
         let literals = count(|piece| matches!(piece, Piece::Byte(_)));
         let stars = Reverse(count(|piece| **piece == Piece::Star));
 
-        self.add(&pieces, (route, Specificity(literals, stars)));
+        self.add(&pieces, (route, Specificity(literals, stars, fit)));
         if let [prefix @ .., Piece::Byte(b'/'), Piece::Star] = &pieces[..] {
-            self.add(prefix, (route, Specificity(literals - 1, stars)));
+            self.add(prefix, (route, Specificity(literals - 1, stars, fit)));
         }
     }
 

@@ -23,13 +23,9 @@ const HABITS: &[fn(&str) -> Option<String>] = &[
     // Windows ignores dots and spaces at the end of a name, and opens a file's main stream by name.
     |path| has_padded_segment(path).then(|| map_segments(path, trim_padding)),
     |path| path.split_once("::$").map(|(file, _)| file.into()),
-    // Static hosts give a page several addresses.
-    |path| path.strip_suffix("index.html").filter(|folder| folder.ends_with('/')).map(String::from),
-    |path| path.strip_suffix(".html").map(String::from),
 ];
 
-/// With `add_html`, the pages that a static host would serve for the path count too.
-pub(super) fn of(path: &str, add_html: bool) -> Result<Vec<Cow<'_, str>>, Refusal> {
+pub(super) fn of(path: &str) -> Result<Vec<Cow<'_, str>>, Refusal> {
     let mut readings = vec![decode_within_segments(path)];
     let mut next = 0;
     while let Some(reading) = readings.get(next) {
@@ -45,13 +41,6 @@ pub(super) fn of(path: &str, add_html: bool) -> Result<Vec<Cow<'_, str>>, Refusa
         }
         next += 1;
     }
-    if add_html {
-        let stems =
-            readings.iter().filter(|it| !it.ends_with(".html")).map(|it| it.trim_end_matches('/'));
-        let pages: Vec<_> =
-            stems.flat_map(|stem| [format!("{stem}.html"), format!("{stem}/index.html")]).collect();
-        readings.extend(pages.into_iter().map(Cow::Owned));
-    }
     Ok(readings)
 }
 
@@ -64,16 +53,22 @@ pub(super) fn decode_within_segments(path: &str) -> Cow<'_, str> {
     path.split('/').map(decode).collect::<Vec<_>>().join("/").into()
 }
 
-/// The form in which case and extra slashes make no difference.
+/// The form in which case, extra slashes and `+` for a space, as S3 reads it, make no difference.
 pub(super) fn loosen(path: &str) -> Cow<'_, str> {
     let trimmed = path.trim_end_matches('/');
-    if trimmed.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase())
-        && !trimmed.contains("//")
-    {
+    let is_plain = |byte: u8| byte.is_ascii() && !byte.is_ascii_uppercase() && byte != b'+';
+    if trimmed.bytes().all(is_plain) && !trimmed.contains("//") {
         return trimmed.into();
     }
     // Through upper case, so that `ſ` meets `s`.
-    merge_slashes(&trimmed.to_uppercase().to_lowercase()).into()
+    let folded = trimmed.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+    merge_slashes(&folded.collect::<String>()).replace('+', " ").into()
+}
+
+/// The form that all addresses of one page on a static host share, given a loosened path.
+pub(super) fn page(loose: &str) -> &str {
+    let stem = loose.strip_suffix(".html").unwrap_or(loose);
+    stem.strip_suffix("/index").unwrap_or(stem).trim_end_matches('/')
 }
 
 fn merge_slashes(path: &str) -> String {

@@ -18,10 +18,11 @@ use crate::http::upstream::{self, LOOP_HEADER, Purpose};
 use crate::http::{Head, downstream};
 use crate::outage::Outage;
 use crate::refusal::{Code, Refusal};
+use crate::route;
 use crate::time::{Clock, MINUTE, Millis};
 
 /// Long, because it includes the client's upload.
-const FREE_DEADLINE: Millis = 15 * MINUTE;
+const STREAMED_DEADLINE: Millis = 15 * MINUTE;
 
 /// An origin in this same Worker.
 pub type Handler = Rc<dyn Fn(Request) -> LocalBoxFuture<'static, Result<Response, JsValue>>>;
@@ -46,15 +47,26 @@ impl Upstream {
     }
 }
 
+/// Refuses when the only origin would be this Worker itself, so that nothing is sold for nothing.
+pub fn check_exists(incoming: &Incoming) -> Result<(), Refusal> {
+    let is_ourselves =
+        || !upstream::may_have_zone_origin(&incoming.url) || incoming.header(LOOP_HEADER).is_some();
+    if is_zone(incoming) && is_ourselves() {
+        let problem = "ORIGIN_URL is not set, and this host has no other origin";
+        return Err(Code::Misconfigured.saying(problem));
+    }
+    Ok(())
+}
+
 /// Neither body is read, so compression, streams and WebSockets go through as they are.
 pub async fn pass_through(incoming: &Incoming, purpose: Purpose) -> Result<Response, Refusal> {
-    if is_zone(incoming) && incoming.header(LOOP_HEADER).is_some() {
-        return Err(
-            Code::Misconfigured.saying("ORIGIN_URL is not set, and this host has no other origin")
-        );
-    }
+    check_exists(incoming)?;
     let forward = async {
-        let request = js::new_request(&target(incoming), &incoming.request)?;
+        let init: JsValue = match purpose {
+            Purpose::Open | Purpose::Guarded => (&incoming.request).into(),
+            _ => uncached(incoming, &unread_body(incoming))?.into(),
+        };
+        let request = js::new_request(&target(incoming), &init)?;
         prepare(incoming, &request.headers(), purpose)?;
         let response = send(incoming, request).await?;
         let redirects = matches!(response.status(), 201 | 300..400);
@@ -67,26 +79,41 @@ pub async fn pass_through(incoming: &Incoming, purpose: Purpose) -> Result<Respo
         response.headers().set("location", &location)?;
         Ok::<_, Outage>(response)
     };
-    let response = RuntimeClock.within(FREE_DEADLINE, forward).await.ok_or(Code::OriginTimeout)?;
-    response.map_err(|outage| Code::OriginFailed.caused_by(outage))
+    in_time(forward).await
 }
 
-/// Sends a paid request, past Cloudflare's cache. Dropping the future aborts it.
+/// Sends a request that a pass has paid for, with its body unread and its conditions intact.
+pub async fn under_pass(
+    incoming: &Incoming,
+    own_headers: &[(&str, String)],
+) -> Result<(Head, Response), Refusal> {
+    in_time(send_paid(incoming, Purpose::Waived, own_headers, &unread_body(incoming))).await
+}
+
+/// Sends a purchase, whose body we have buffered. Dropping the future aborts it.
 pub async fn purchase(
     incoming: &Incoming,
     own_headers: &[(&str, String)],
     body: &JsValue,
 ) -> Result<(Head, Response), Outage> {
-    let init: Init = js::to_js(
-        &json!({ "method": incoming.method, "redirect": "manual", "cache": "no-store" }),
-    )?;
+    send_paid(incoming, Purpose::Purchase, own_headers, body).await
+}
+
+/// Gives a head that is fit for the buyer.
+async fn send_paid(
+    incoming: &Incoming,
+    purpose: Purpose,
+    own_headers: &[(&str, String)],
+    body: &JsValue,
+) -> Result<(Head, Response), Outage> {
+    let init = uncached(incoming, body)?;
     let (abort, signal) = AbortOnDrop::new()?;
     init.set_signal(&signal);
-    init.set_headers(&incoming.headers);
-    init.set_body(body);
     let request = js::new_request(&target(incoming), &init)?;
     let headers = request.headers();
-    prepare(incoming, &headers, Purpose::Purchase)?;
+    prepare(incoming, &headers, purpose)?;
+    // Copies and ranges are of the plain bytes, and Cloudflare compresses for the buyer.
+    headers.set("accept-encoding", "identity")?;
     own_headers.iter().try_for_each(|(name, value)| headers.set(name, value))?;
 
     let response = send(incoming, request).await?;
@@ -100,6 +127,25 @@ pub async fn purchase(
         head.set("location", location);
     }
     Ok((head, response))
+}
+
+/// The options for a copy of the request that Cloudflare's cache neither answers nor keeps.
+fn uncached(incoming: &Incoming, body: &JsValue) -> Result<Init, Outage> {
+    let options = json!({ "method": incoming.method, "redirect": "manual", "cache": "no-store" });
+    let init: Init = js::to_js(&options)?;
+    init.set_headers(&incoming.headers);
+    init.set_body(body);
+    Ok(init)
+}
+
+fn unread_body(incoming: &Incoming) -> JsValue {
+    let body = incoming.request.body().filter(|_| !route::is_safe(&incoming.method));
+    body.map_or(JsValue::NULL, JsValue::from)
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<T, Outage>>) -> Result<T, Refusal> {
+    let result = RuntimeClock.within(STREAMED_DEADLINE, call).await.ok_or(Code::OriginTimeout)?;
+    result.map_err(|outage| Code::OriginFailed.caused_by(outage))
 }
 
 fn is_zone(incoming: &Incoming) -> bool {
