@@ -19,22 +19,30 @@ use crate::http::budget::{self, Budget};
 use crate::outage::Outage;
 use crate::time::{Clock, Millis};
 
+/// A read costs CPU whatever its size, so the space for one grows for as long as reads fill it.
+const FIRST_READ_BYTES: u32 = 8 << 10;
+const LARGEST_READ_BYTES: u32 = 128 << 10;
+/// How long after a pipe has failed we still expect to hear that the buyer left.
+const TIME_TO_NOTICE: Millis = 500;
+
 #[wasm_bindgen]
 extern "C" {
     type Readable;
     #[wasm_bindgen(method, catch, js_name = getReader)]
-    fn reader(this: &Readable) -> Result<Reader, JsValue>;
+    fn reader(this: &Readable, options: &JsValue) -> Result<Reader, JsValue>;
     #[wasm_bindgen(method, catch, js_name = pipeTo)]
     fn pipe_to(this: &Readable, to: &WritableStream, options: &JsValue)
     -> Result<Promise, JsValue>;
 
     type Reader;
     #[wasm_bindgen(method, catch)]
-    fn read(this: &Reader) -> Result<Promise, JsValue>;
+    fn read(this: &Reader, into: Option<&Uint8Array>) -> Result<Promise, JsValue>;
     #[wasm_bindgen(method, catch, js_name = releaseLock)]
     fn release(this: &Reader) -> Result<(), JsValue>;
 
     type ReadResult;
+    #[wasm_bindgen(method, getter)]
+    fn done(this: &ReadResult) -> bool;
     #[wasm_bindgen(method, getter)]
     fn value(this: &ReadResult) -> JsValue;
 }
@@ -77,47 +85,63 @@ pub enum ReadError {
     OverBudget,
 }
 
-/// Chunks stay in JavaScript until the body is whole: Wasm memory never shrinks.
+/// One block in JavaScript's memory until the body is whole, because Wasm memory never shrinks.
+/// Chunks are copied in: a kept one would keep all the space that it was read into.
 struct Buffer<'a> {
-    chunks: Vec<Uint8Array>,
-    length: usize,
-    cap: usize,
+    block: Uint8Array,
+    length: u32,
+    cap: u32,
     share: Option<&'a Share>,
 }
 
-impl Buffer<'_> {
+impl<'a> Buffer<'a> {
+    fn new(cap: usize, share: Option<&'a Share>) -> Self {
+        let cap = u32::try_from(cap).unwrap_or(u32::MAX);
+        Self { block: Uint8Array::new_with_length(0), length: 0, cap, share }
+    }
+
     fn push(&mut self, chunk: &Uint8Array) -> Result<(), ReadError> {
-        let length = chunk.length() as usize;
-        self.length = self
-            .length
-            .checked_add(length)
-            .filter(|&total| total <= self.cap)
-            .ok_or(ReadError::OverCap)?;
-        if self.share.is_some_and(|share| !share.grow(length)) {
-            return Err(ReadError::OverBudget);
+        let total = self.length.checked_add(chunk.length()).filter(|&total| total <= self.cap);
+        let (total, room) = (total.ok_or(ReadError::OverCap)?, self.block.length());
+        if total > room {
+            let larger = total.max(room.saturating_mul(2)).min(self.cap);
+            if self.share.is_some_and(|share| !share.grow((larger - room) as usize)) {
+                return Err(ReadError::OverBudget);
+            }
+            let block = Uint8Array::new_with_length(larger);
+            block.set(&self.block, 0);
+            self.block = block;
         }
-        self.chunks.push(chunk.clone());
+        self.block.set(chunk, self.length);
+        self.length = total;
         Ok(())
     }
 
     fn into_bytes(self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(self.length);
-        self.chunks.iter().for_each(|chunk| bytes.extend(chunk.to_vec()));
-        bytes
+        self.block.subarray(0, self.length).to_vec()
     }
 }
 
 /// A body that is being read. A response without one reads as empty.
 pub struct Source {
     stream: Option<(Readable, Reader)>,
+    /// What the next read fills. A stream that a handler made in JavaScript brings its own chunks.
+    space: Option<Uint8Array>,
     /// Kept, so that dropping a read in progress loses no chunk.
     reading: Option<JsFuture>,
 }
 
 impl Source {
     pub fn new(body: Option<ReadableStream>) -> Result<Self, Outage> {
-        let lock = |stream: Readable| stream.reader().map(|reader| (stream, reader));
-        Ok(Self { stream: body.map(JsCast::unchecked_into).map(lock).transpose()?, reading: None })
+        let Some(stream) = body.map(JsCast::unchecked_into::<Readable>) else {
+            return Ok(Self { stream: None, space: None, reading: None });
+        };
+        // The default reader would hand over the runtime's bodies 4 KiB at a time.
+        let (reader, space) = match stream.reader(&js::to_js(&json!({ "mode": "byob" }))?) {
+            Ok(reader) => (reader, Some(Uint8Array::new_with_length(FIRST_READ_BYTES))),
+            Err(_) => (stream.reader(&JsValue::UNDEFINED)?, None),
+        };
+        Ok(Self { stream: Some((stream, reader)), space, reading: None })
     }
 
     pub async fn read_all(
@@ -125,46 +149,82 @@ impl Source {
         cap: usize,
         share: Option<&Share>,
     ) -> Result<Vec<u8>, ReadError> {
-        self.read_into(Buffer { chunks: Vec::new(), length: 0, cap, share }).await
-    }
-
-    async fn read_into(&mut self, mut buffer: Buffer<'_>) -> Result<Vec<u8>, ReadError> {
+        let mut buffer = Buffer::new(cap, share);
         while let Some(chunk) = self.next().await? {
             buffer.push(&chunk)?;
         }
         Ok(buffer.into_bytes())
     }
 
+    /// The chunk is good until the next call, which reads into the same memory.
     async fn next(&mut self) -> Result<Option<Uint8Array>, ReadError> {
         let Some((_, reader)) = &self.stream else { return Ok(None) };
         let reading = match &mut self.reading {
             Some(reading) => reading,
-            idle => idle.insert(reader.read().map_err(|_| ReadError::Cut)?.into()),
+            idle => {
+                idle.insert(reader.read(self.space.as_ref()).map_err(|_| ReadError::Cut)?.into())
+            }
         };
         let result = reading.await;
         self.reading = None;
-        let chunk = result.map_err(|_| ReadError::Cut)?.unchecked_into::<ReadResult>().value();
-        if chunk.is_undefined() {
+        let result: ReadResult = result.map_err(|_| ReadError::Cut)?.unchecked_into();
+        if result.done() {
             self.stream = None;
             return Ok(None);
         }
-        chunk.dyn_into().map(Some).map_err(|_| ReadError::Cut)
+        let chunk: Uint8Array = result.value().dyn_into().map_err(|_| ReadError::Cut)?;
+        self.space = self.space.take().map(|_| space_after(&chunk));
+        Ok(Some(chunk))
+    }
+
+    /// Lets the runtime move the rest, so that no code of ours runs for those bytes.
+    fn pipe_to(&mut self, sink: &WritableStream) -> Result<JsFuture, Outage> {
+        let (stream, reader) = self.stream.take().ok_or_else(|| Outage::new("no body is left"))?;
+        reader.release()?;
+        Ok(stream.pipe_to(sink, &js::to_js(&json!({ "preventAbort": true }))?)?.into())
     }
 }
 
-/// Moves a body from the origin to the buyer.
+fn space_after(chunk: &Uint8Array) -> Uint8Array {
+    let space = Uint8Array::new(&chunk.buffer());
+    match space.length() {
+        size if size == chunk.length() && size < LARGEST_READ_BYTES => {
+            Uint8Array::new_with_length(size * 4)
+        }
+        _ => space,
+    }
+}
+
+/// Moves a body from the origin to the buyer, and finds out who is to blame if it does not arrive.
 pub struct Relay<'a> {
     source: Source,
     sink: &'a WritableStream,
     /// Absent once the body has outgrown the cap.
     copy: Option<Buffer<'a>>,
+    /// From then on, this moves the bytes.
+    pipe: Option<JsFuture>,
+    /// How much of a declared length the origin has yet to send.
+    bytes_due: Option<u64>,
+    longest_silence: Millis,
     sent_any: bool,
 }
 
 impl<'a> Relay<'a> {
     pub fn new(source: Source, sink: &'a WritableStream, cap: usize, share: &'a Share) -> Self {
-        let copy = Buffer { chunks: Vec::new(), length: 0, cap, share: Some(share) };
-        Self { source, sink, copy: Some(copy), sent_any: false }
+        Self {
+            source,
+            sink,
+            copy: Some(Buffer::new(cap, Some(share))),
+            pipe: None,
+            bytes_due: None,
+            longest_silence: Millis::MAX,
+            sent_any: false,
+        }
+    }
+
+    /// The origin has cut the body if it sends another length, or falls silent for longer.
+    pub fn expecting(self, length: Option<u64>, longest_silence: Millis) -> Self {
+        Self { bytes_due: length, longest_silence, ..self }
     }
 
     pub async fn run(mut self, departure: &Departure, drain: Millis) -> Relayed {
@@ -172,53 +232,88 @@ impl<'a> Relay<'a> {
             Either::Right((Ok(end), _)) => Some(end),
             _ => None,
         };
-        let copy = match (end, self.copy) {
-            (Some(RelayEnd::OriginCut), _) | (_, None) => None,
-            (_, Some(copy)) => {
-                RuntimeClock.within(drain, self.source.read_into(copy)).await.and_then(Result::ok)
-            }
+        let end = match end {
+            Some(end) => end,
+            None => self.go_on_alone(drain).await,
         };
-        let left =
-            if self.sent_any { RelayEnd::BuyerCut } else { RelayEnd::BuyerLeftBeforeFirstByte };
-        Relayed { end: end.unwrap_or(left), copy }
+        let is_whole = end != RelayEnd::OriginCut && self.source.stream.is_none();
+        Relayed { end, copy: self.copy.filter(|_| is_whole).map(Buffer::into_bytes) }
     }
 
     /// An error is the buyer's side failing.
     async fn pump(&mut self) -> Result<RelayEnd, JsValue> {
         let writer = Writer::of(self.sink)?;
-        while let Some(copy) = &mut self.copy {
-            let chunk = match self.source.next().await {
+        while self.copy.is_some() {
+            let chunk = match self.take_chunk().await {
                 Ok(Some(chunk)) => chunk,
                 Ok(None) => {
                     return JsFuture::from(writer.0.close()).await.map(|_| RelayEnd::Complete);
                 }
                 Err(_) => return Ok(RelayEnd::OriginCut),
             };
-            if copy.push(&chunk).is_err() {
-                copy.share.into_iter().for_each(Share::release);
-                self.copy = None;
-            }
-            JsFuture::from(writer.0.write_with_chunk(&chunk)).await?;
+            // Before the write, which the buyer can read nearly all of and never let finish.
             self.sent_any = true;
+            JsFuture::from(writer.0.write_with_chunk(&chunk)).await?;
         }
         drop(writer);
-        self.pipe_rest().await
-    }
 
-    /// With nothing to copy, the runtime moves the bytes and no code of ours runs for them.
-    async fn pipe_rest(&mut self) -> Result<RelayEnd, JsValue> {
-        let Some((stream, reader)) = self.source.stream.take() else {
-            return Ok(RelayEnd::OriginCut);
-        };
-        reader.release()?;
-        let options = js::to_js(&json!({ "preventAbort": true })).map_err(|outage| outage.0)?;
-        if JsFuture::from(stream.pipe_to(self.sink, &options)?).await.is_ok() {
+        let Ok(pipe) = self.source.pipe_to(self.sink) else { return Ok(RelayEnd::OriginCut) };
+        let piped = self.pipe.insert(pipe).await;
+        self.pipe = None;
+        if piped.is_ok() {
             return Ok(RelayEnd::Complete);
         }
-        // If the buyer's side still takes a write, it was the origin's that failed.
-        let writer = Writer::of(self.sink)?;
-        JsFuture::from(writer.0.write_with_chunk(&Uint8Array::new_with_length(0))).await?;
+        // A pipe fails with the same error whichever side broke it, and both streams look alike
+        // afterwards. So it was the origin only if no departure interrupts this pause.
+        RuntimeClock.sleep(TIME_TO_NOTICE).await;
         Ok(RelayEnd::OriginCut)
+    }
+
+    /// The origin's next chunk, which also goes into the copy.
+    async fn take_chunk(&mut self) -> Result<Option<Uint8Array>, ReadError> {
+        let chunk = RuntimeClock.within(self.longest_silence, self.source.next()).await;
+        let chunk = chunk.ok_or(ReadError::Cut)??;
+        self.bytes_due = match (self.bytes_due, &chunk) {
+            (Some(due), Some(chunk)) => {
+                Some(due.checked_sub(chunk.length().into()).ok_or(ReadError::Cut)?)
+            }
+            (Some(1..), None) => return Err(ReadError::Cut),
+            _ => None,
+        };
+        let outgrown = |copy: &mut Buffer| chunk.as_ref().is_some_and(|it| copy.push(it).is_err());
+        self.copy
+            .take_if(outgrown)
+            .and_then(|copy| copy.share)
+            .into_iter()
+            .for_each(Share::release);
+        Ok(chunk)
+    }
+
+    /// After the buyer has left. If it left because the origin had stopped, the origin cut the body.
+    async fn go_on_alone(&mut self, drain: Millis) -> RelayEnd {
+        let until = RuntimeClock.now() + drain;
+        let patience = self.longest_silence.min(drain);
+        let origin_went_on = match self.pipe.take() {
+            // With nobody to write to, a pipe ends as soon as it has a byte to write.
+            Some(pipe) => RuntimeClock.within(patience, pipe).await.is_some(),
+            None if self.source.reading.is_some() => {
+                matches!(RuntimeClock.within(patience, self.take_chunk()).await, Some(Ok(_)))
+            }
+            None => true,
+        };
+        if !origin_went_on {
+            return RelayEnd::OriginCut;
+        }
+
+        let finish_copy = async {
+            while self.copy.is_some() && self.source.stream.is_some() {
+                if self.take_chunk().await.is_err() {
+                    self.copy = None;
+                }
+            }
+        };
+        RuntimeClock.within(until.saturating_sub(RuntimeClock.now()), finish_copy).await;
+        if self.sent_any { RelayEnd::BuyerCut } else { RelayEnd::BuyerLeftBeforeFirstByte }
     }
 }
 
