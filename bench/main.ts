@@ -1,32 +1,38 @@
-// `make bench [MEASURES="unpaid free"]`. Linux only: CPU time is read from /proc.
+// `make bench [MEASURES="unpaid bill"]`. Linux only: CPU time and memory are read from /proc.
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { Stack } from "../dev/stack.ts";
-import { compare, type Result } from "./compare.ts";
-import { MEASURES } from "./measures.ts";
+import { Bench, type Measure } from "./measure.ts";
+import { bill } from "./measures/bill.ts";
+import { bundle, free, start, unpaid, unpaid1000 } from "./measures/unpaid.ts";
+
+const MEASURES: Measure[] = [unpaid, unpaid1000, free, start, bill, bundle];
 
 const { values, positionals: wanted } = parseArgs({
   allowPositionals: true,
-  options: { rounds: { type: "string", default: "5" } },
+  options: { rounds: { type: "string", default: "5" }, scale: { type: "string", default: "1" } },
 });
-const rounds = Number(values.rounds);
+const settings = { rounds: Number(values.rounds), scale: Number(values.scale) };
 const names = MEASURES.map(({ name }) => name);
-if (!(rounds >= 1) || wanted.some((name) => !names.includes(name))) {
-  console.error(`Usage: node bench/main.ts [--rounds N] [${names.join(" | ")}]...`);
+if (!(settings.rounds >= 1 && settings.scale > 0) || wanted.some((name) => !names.includes(name))) {
+  console.error(`Usage: node bench/main.ts [--rounds 5] [--scale 1] [${names.join(" | ")}]...`);
   process.exit(2);
 }
 
-function row({ variant, median, lowest, highest, ratio }: Result): string {
-  const range = `(${lowest.toFixed(0)}-${highest.toFixed(0)})`;
-  return `  ${variant.padEnd(18)}${median.toFixed(0).padStart(7)} ${range.padEnd(14)} ratio ${ratio.toFixed(2)}`;
-}
+console.log(`${cpus().length} x ${cpus()[0]?.model}`);
+console.log("A ratio is the first row's figure divided by this row's: above 1 is better.\n");
 
-console.log(`${cpus().length} x ${cpus()[0]?.model}; median (and range) of ${rounds} rounds.`);
-console.log("A ratio is the first row's figure divided by this row's: above 1 is better.");
-
-const stack = await Stack.start();
 for (const measure of MEASURES.filter(({ name }) => wanted.length === 0 || wanted.includes(name))) {
-  console.log(`\n${measure.name}: ${measure.title}, in ${measure.unit}`);
-  for (const result of await compare(measure, stack, rounds)) console.log(row(result));
+  console.log(`${measure.name}: ${measure.title}`);
+  const bench = new Bench(await Stack.start(), settings);
+  try {
+    await measure.run(bench);
+  } catch (error) {
+    // The other measures are still worth having.
+    console.error(error);
+    process.exitCode = 1;
+  } finally {
+    await bench.close();
+  }
 }
-await stack.close();
+console.log(`Took ${process.uptime().toFixed(0)} s.`);

@@ -3,34 +3,57 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { bundleWorker, OFFICIAL_WORKER } from "../dev/bundle.ts";
 import { BUILD_DIR } from "../dev/paths.ts";
-import { LocalD1 } from "./local-d1.ts";
-import { startWorkerd, type Workerd } from "./workerd.ts";
+import type { Route } from "../dev/stack.ts";
+import { type D1, startD1 } from "./d1.ts";
+import { benchModules, startWorkerd, type Workerd, type WorkerSpec } from "./workerd.ts";
+import type { MeterVars } from "./workers/meter.ts";
 
-export interface Variant {
+type Modules = WorkerSpec["modules"];
+
+export interface Variant<W extends Workerd = Workerd> {
   name: string;
-  start(vars: Record<string, string>): Promise<Workerd>;
+  start(vars: Record<string, string>): Promise<W>;
 }
+
+export interface Paywall extends Workerd {
+  ledger: D1;
+}
+
+const MAX_VAR_BYTES = 5000;
+
+export const OFFICIAL_MODULES: Modules = { "index.js": await bundleWorker(OFFICIAL_WORKER) };
+
+export const OUR_MODULES: Modules = {
+  "product.js": readFileSync(join(BUILD_DIR, "index.js")),
+  "index_bg.wasm": readFileSync(join(BUILD_DIR, "index_bg.wasm")),
+};
 
 export const official: Variant = {
   name: "@x402/hono",
-  async start(vars) {
-    return startWorkerd({ modules: { "index.js": await bundleWorker(OFFICIAL_WORKER) }, vars });
-  },
+  start: (vars) => startWorkerd({ modules: OFFICIAL_MODULES, vars }),
 };
 
-export const ours: Variant = {
+export const ours: Variant<Paywall> = {
   name: "x402-edge-guard",
+  start: (vars) => startPaywall(OUR_MODULES, vars),
+};
+
+/** Ours inside workers/meter.ts. */
+export function metered(options: MeterVars = {}, ledgerDelayMs = 0): Variant<Paywall> {
+  const modules = { ...benchModules("meter.ts", "probes.ts"), ...OUR_MODULES };
+  return {
+    name: ours.name,
+    start: (vars) => startPaywall(modules, { ...vars, ...options }, ledgerDelayMs),
+  };
+}
+
+/** Ours, with the front Worker in one process and the objects in another. */
+export const split: Variant<Workerd & { objects: Paywall }> = {
+  name: "our front Worker alone",
   async start(vars) {
-    const ledger = await new LocalD1().listen();
-    ledger.recording = false;
-    const files = ["index.js", "index_bg.wasm"];
-    const workerd = await startWorkerd({
-      modules: Object.fromEntries(files.map((file) => [file, readFileSync(join(BUILD_DIR, file))])),
-      vars,
-      objects: { SLOTS: "PaymentSlot", PAYERS: "Payer" },
-      databases: { LEDGER: ledger.url },
-    });
-    return { ...workerd, stop: () => workerd.stop().then(() => ledger.close()) };
+    const objects = await metered().start(vars);
+    const front = await metered({ METER_OBJECTS_URL: objects.url }).start(vars);
+    return { ...front, objects, stop: () => front.stop().then(objects.stop) };
   },
 };
 
@@ -46,4 +69,32 @@ export const bareProxy = floor(
 function floor(name: string, handler: string): Variant {
   const modules = { "index.js": `export default { fetch: ${handler} };` };
   return { name, start: (vars) => startWorkerd({ modules, vars }) };
+}
+
+async function startPaywall(
+  modules: Modules,
+  { PAID_ROUTES = "[]", ...vars }: Record<string, string>,
+  ledgerDelayMs = 0,
+): Promise<Paywall> {
+  const ledger = await startD1(ledgerDelayMs);
+  const workerd = await startWorkerd({
+    modules,
+    vars: { ...vars, ...routeVars(JSON.parse(PAID_ROUTES)) },
+    objects: { SLOTS: "PaymentSlot", PAYERS: "Payer" },
+    databases: { LEDGER: ledger.url },
+  });
+  return { ...workerd, ledger, stop: () => workerd.stop().then(ledger.stop) };
+}
+
+/** The list as a seller writes it in wrangler.toml: tables, in as many vars as it takes. */
+function routeVars(routes: Route[]): Record<string, Route[]> {
+  const parts: Route[][] = [];
+  for (const route of routes) {
+    const last = parts.at(-1);
+    if (last && JSON.stringify([...last, route]).length <= MAX_VAR_BYTES) last.push(route);
+    else parts.push([route]);
+  }
+  return Object.fromEntries(
+    parts.map((part, index) => [index ? `PAID_ROUTES_${index + 1}` : "PAID_ROUTES", part]),
+  );
 }
