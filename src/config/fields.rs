@@ -201,7 +201,8 @@ impl Field {
         }
     }
 
-    fn unpacked(&self) -> Result<Value, ConfigError> {
+    /// The value, or what it stands for if it is JSON in a string.
+    pub fn unpacked(&self) -> Result<Value, ConfigError> {
         match self.value.as_str().map(|text| text.trim_start_matches('\u{feff}').trim()) {
             Some(json) if json.starts_with(['[', '{']) => serde_json::from_str(json)
                 .map_err(|error| self.error(format!("is not valid JSON: {error}"))),

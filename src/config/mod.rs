@@ -1,9 +1,11 @@
 //! The Worker's vars and secrets, read once and checked whole. Any fault closes the paywall.
 
+mod bazaar;
 mod fields;
 mod networks;
 mod price;
 mod routes;
+mod sale;
 
 use std::fmt;
 
@@ -12,8 +14,9 @@ use url::Url;
 
 pub use fields::{Field, Fields};
 pub use networks::{Credentials, Network, Node};
-pub use routes::Sale;
+pub use sale::Sale;
 
+use crate::pass;
 use crate::route::Routes;
 use crate::time::{self, Millis};
 use crate::x402::cdp::CdpKey;
@@ -30,6 +33,7 @@ pub fn is_setting(name: &str) -> bool {
         "ORIGIN_SECRET",
         "ORIGIN_URL",
         "PAID_ROUTES",
+        "PASS_SECRET",
         "PAY_TO",
         "RPC_URL",
         "SETTLE_TIMEOUT_SECONDS",
@@ -64,6 +68,8 @@ pub struct Config {
     pub cors_origins: Vec<String>,
     pub admin_token: Option<String>,
     pub settle_timeout: Millis,
+    /// Present if any route sells a pass.
+    pub pass_keys: Option<pass::Keys>,
 }
 
 impl Config {
@@ -87,8 +93,10 @@ impl Config {
 
         let site =
             |item: Field| Ok(item.required(Field::url, "a site")?.origin().ascii_serialization());
+        let routes = routes::read(vars, &networks, pay_to)?;
         Ok(Self {
-            routes: routes::read(vars, &networks, pay_to)?,
+            pass_keys: pass_keys(vars, &routes)?,
+            routes,
             pay_to,
             networks,
             origin_url,
@@ -112,6 +120,19 @@ impl Config {
     pub fn network(&self, chain_id: u64) -> Option<&Network> {
         self.networks.iter().find(|network| network.chain_id == chain_id)
     }
+}
+
+fn pass_keys(vars: &Fields, routes: &Routes) -> Result<Option<pass::Keys>, ConfigError> {
+    if !routes.all().iter().filter_map(|route| route.sale.as_ref()).any(|it| it.pass.is_some()) {
+        return Ok(None);
+    }
+    // Every buyer holds a token against which to try guesses.
+    let secret = |field: &Field| {
+        let expected = "at least 32 random characters, such as `openssl rand -hex 32` prints";
+        field.parsed(expected, |text| (text.len() >= 32).then(|| text.to_owned()))
+    };
+    let current = vars.get("PASS_SECRET").required(secret, "the secret that signs passes")?;
+    Ok(pass::Keys::new(&current, secret(&vars.get("PASS_SECRET_PREVIOUS"))?.as_deref()))
 }
 
 fn cdp_key(vars: &Fields) -> Result<Option<CdpKey>, ConfigError> {

@@ -1,6 +1,5 @@
 //! `PAID_ROUTES`: what is sold, for how much, and on what terms.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -8,14 +7,18 @@ use alloy_primitives::Address;
 use rust_decimal::Decimal;
 
 use super::price::Price;
-use super::{ConfigError, Field, Fields, Network};
+use super::{ConfigError, Field, Fields, Network, Sale, bazaar};
+use crate::audience::{self, Audience};
 use crate::http::budget::REQUEST_BODIES;
-use crate::route::{self, Route, Routes};
-use crate::time::{self, Millis};
+use crate::pass::{Plan, Reach};
+use crate::route::{Route, Routes};
+use crate::time;
 use crate::x402::Flow;
-use crate::x402::challenge::{Challenge, Listing, Offer};
+use crate::x402::challenge::{Listing, Offer};
 
 const MIB: u64 = 1 << 20;
+/// Browsers keep a cookie for at most 400 days.
+const MAX_PASS_SECS: u64 = 366 * 86_400;
 /// Past this, CDP's facilitator refuses every payment.
 const MAX_DESCRIPTION_CHARS: usize = 500;
 const METHODS: &[&str] = &[
@@ -38,46 +41,6 @@ const METHODS: &[&str] = &[
     "LOCK",
     "UNLOCK",
 ];
-
-/// A route that has a price.
-#[derive(Debug)]
-pub struct Sale {
-    pub pattern: String,
-    /// In whole tokens. It only ranks routes; `offers` say what is paid.
-    pub price: Decimal,
-    /// At most one for each network.
-    pub offers: Vec<Offer>,
-    pub listing: Listing,
-    flow: Option<Flow>,
-    pub replay_as_conflict: bool,
-    pub replay_window: Millis,
-    pub max_stored_bytes: usize,
-    pub max_body_bytes: usize,
-    pub max_runs: u8,
-    pub origin_timeout: Millis,
-    /// One for each flow, built on first use so that a long price list starts quickly.
-    challenges: [OnceCell<Challenge>; 2],
-}
-
-impl Sale {
-    pub fn offer(&self, chain_id: u64) -> Option<&Offer> {
-        self.offers.iter().find(|offer| offer.chain_id == chain_id)
-    }
-
-    pub fn flow(&self, method: &str) -> Flow {
-        self.flow.unwrap_or(if route::is_safe(method) {
-            Flow::Authorization
-        } else {
-            Flow::Upfront
-        })
-    }
-
-    pub fn challenge(&self, method: &str) -> &Challenge {
-        let (flow, [authorization, upfront]) = (self.flow(method), &self.challenges);
-        let cell = if flow == Flow::Upfront { upfront } else { authorization };
-        cell.get_or_init(|| Challenge::new(&self.offers, &self.listing, flow))
-    }
-}
 
 /// A var holds 5 KB, so a long list goes on in `PAID_ROUTES_2` and any other name with that prefix.
 pub(super) fn read(
@@ -120,6 +83,7 @@ fn read_route(field: &Field, networks: &[Network], pay_to: Address) -> Result<Ro
 
     let mut sale = Sale {
         pattern: String::new(),
+        methods: Vec::new(),
         price: Decimal::ZERO,
         offers: Vec::new(),
         listing: Listing {
@@ -144,8 +108,13 @@ fn read_route(field: &Field, networks: &[Network], pay_to: Address) -> Result<Ro
         max_body_bytes: number("max_body_bytes", 0..=REQUEST_BODIES as u64, 10 * MIB)? as usize,
         max_runs: number("max_runs", 1..=10, 3)? as u8,
         origin_timeout: time::from_secs(number("origin_timeout_seconds", 1..=600, 30)?),
+        pass: read_pass(&fields)?,
+        audience: read_audience(&fields)?,
+        bazaar: None,
+        is_listed: fields.get("listed").flag()?.unwrap_or(true),
         challenges: Default::default(),
     };
+    let bazaar_field = fields.get("bazaar");
     // Before the required keys, so that `prise` is reported as the typo that it is.
     fields.refuse_unknown()?;
 
@@ -154,8 +123,46 @@ fn read_route(field: &Field, networks: &[Network], pay_to: Address) -> Result<Ro
         return Ok(Route { pattern, methods, sale: None });
     };
     sale.offers = offers(&price, networks, pay_to).map_err(|problem| price_field.error(problem))?;
-    (sale.pattern, sale.price) = (pattern.clone(), price.amount);
+    sale.bazaar = bazaar::read(&bazaar_field, &pattern, &methods)?.map(Box::new);
+    (sale.pattern, sale.methods, sale.price) = (pattern.clone(), methods.clone(), price.amount);
     Ok(Route { pattern, methods, sale: Some(Rc::new(sale)) })
+}
+
+fn read_pass(fields: &Fields) -> Result<Option<Plan>, ConfigError> {
+    let (seconds, scope) = (fields.get("pass_seconds"), fields.get("pass_scope"));
+    let reach = scope.choice(&[("resource", Reach::Resource), ("route", Reach::Route)])?;
+    match (seconds.integer(1..=MAX_PASS_SECS)?, reach) {
+        (None, Some(_)) => Err(seconds.error("is not set, though pass_scope is")),
+        (secs, reach) => Ok(secs.map(|secs| Plan {
+            duration: time::from_secs(secs),
+            reach: reach.unwrap_or(Reach::Resource),
+        })),
+    }
+}
+
+fn read_audience(fields: &Fields) -> Result<Audience, ConfigError> {
+    let charge = fields.get("charge").choice(&[("everyone", false), ("bots", true)])?;
+    let bots_only = charge.unwrap_or(false);
+    let (free_field, score_field) = (fields.get("free_bots"), fields.get("bot_score_threshold"));
+    if score_field.is_set() && !bots_only {
+        return Err(score_field.error(r#"has no effect without charge = "bots""#));
+    }
+    let categories: Vec<_> = audience::CATEGORIES.iter().map(|name| (*name, *name)).collect();
+    let category = |item: &Field| item.required(|it| it.choice(&categories), "a category of bots");
+    let detection = |item: &Field| item.required(|it| it.integer(0..=u32::MAX.into()), "an id");
+    let detections = fields.get("except_detection_ids").list()?;
+    Ok(Audience {
+        bots_only,
+        free_bots: if bots_only && !free_field.is_set() {
+            vec![audience::SEARCH_CRAWLERS]
+        } else {
+            free_field.list()?.iter().map(category).collect::<Result<_, _>>()?
+        },
+        free_detections: detections.iter().map(detection).collect::<Result<_, _>>()?,
+        // Cloudflare calls a score under 30 "likely automated".
+        max_bot_score: score_field.integer(1..=99)?.unwrap_or(29),
+        watch_only: fields.get("watch_only").flag()?.unwrap_or(false),
+    })
 }
 
 /// As in the official server, a pattern may start with its method.

@@ -10,6 +10,7 @@ use crate::chain::Policy;
 use crate::config::{Config, Sale};
 use crate::hash::{self, sha256};
 use crate::http::Head;
+use crate::pass;
 use crate::refusal::{Code, Refusal};
 use crate::route::{self, Match};
 use crate::slot::bound::resource_hash;
@@ -45,6 +46,8 @@ impl Request {
     ) -> Self {
         let [authorization, cookie, range] =
             ["authorization", "cookie", "range"].map(|name| header(name).unwrap_or_default());
+        // A retry carries the pass that its first attempt bought.
+        let cookie = pass::cookies::of_origin(&cookie);
         // The header's standard form is a quoted string, and most clients leave the quotes out.
         let in_header = header("idempotency-key").map(|key| key.trim_matches('"').to_owned());
         Self {
@@ -86,7 +89,12 @@ impl Request {
         let same_price = sale
             .offer(order.slot.chain_id)
             .is_some_and(|offer| offer.token.address == order.slot.asset && offer.amount == paid);
-        is_ours.then(|| match (method == self.method, same_price) {
+        // The payment keeps its terms when it moves, so a pass moves only within its own route.
+        let same_goods = match pass::terms(&sale, &config.routes, method, &target) {
+            Some(_) => order.terms.pass.is_some() && sale.pattern == order.label.route,
+            None => order.terms.pass.is_none(),
+        };
+        is_ours.then(|| match (method == self.method, same_price && same_goods) {
             (false, _) => Redirect::SeeOther,
             (true, true) => Redirect::SamePrice(self.binding(&target, paid)),
             (true, false) => Redirect::OtherPrice,
@@ -166,7 +174,7 @@ impl Order {
                 safe: route::is_safe(&request.method),
                 max_runs: sale.max_runs,
                 replay_window: sale.replay_window,
-                pass: None,
+                pass: pass::terms(sale, &config.routes, &request.method, &request.url),
             },
             label: Label {
                 route: sale.pattern.clone(),

@@ -15,17 +15,19 @@ use super::incoming::Incoming;
 use super::js::{self, FixedLengthStream, IdentityTransformStream};
 use super::stream::{RESPONSE_COPIES, Relay, Share, Source};
 use super::stubs::Stubs;
-use super::{facilitator, fetch, origin};
+use super::{facilitator, fetch, origin, pass};
 use crate::chain::Chain;
 use crate::chain::rpc::Rpc;
 use crate::config::{Network, Sale};
 use crate::gate::{
     Buyer, Caller, Facilitator, Order, Origin, OriginReply, RelayEnd, Relayed, Request, Response,
-    World,
+    Served, World,
 };
 use crate::http::{Head, downstream, upstream};
 use crate::outage::Outage;
+use crate::pass::Pass;
 use crate::payer::{self, Payers};
+use crate::refusal::{Code, Refusal};
 use crate::slot::{self, Slots};
 use crate::time::{Clock, Millis};
 use crate::x402::challenge::Offer;
@@ -85,11 +87,27 @@ impl<'a> Exchange<'a> {
         Stubs(&self.connection.incoming.settings.env)
     }
 
+    /// Answers a request that has proved to be the buyer's.
     fn send(&self, mut head: Head, body: &JsValue, receipt: Option<&Receipt>) {
-        receipt
-            .into_iter()
-            .for_each(|it| downstream::add_receipt(&mut head, it, self.order.signed.version));
-        self.connection.send(&self.connection.incoming.respond(head, body));
+        let incoming = &self.connection.incoming;
+        if let Some(receipt) = receipt {
+            downstream::add_receipt(&mut head, receipt, self.order.signed.version);
+            pass::hand_over(&mut head, incoming, self.sale, receipt);
+        }
+        self.connection.send(&incoming.respond(head, body));
+    }
+
+    /// Serves the request under the pass that an earlier payment bought.
+    pub async fn serve_under_pass(&self, mut served: Served) -> Result<Served, Refusal> {
+        let receipt = served.receipt.as_ref();
+        let pass = receipt.and_then(Pass::of);
+        let pass = pass.ok_or_else(|| Code::StoreUnavailable.caused_by("a pass has no receipt"))?;
+        let (head, body) =
+            pass::fetch_under(&self.connection.incoming, self.sale, &pass, Some(&self.body))
+                .await?;
+        served.status = Some(head.status);
+        self.send(head, &body, receipt);
+        Ok(served)
     }
 
     async fn post(
@@ -107,8 +125,8 @@ impl<'a> Exchange<'a> {
         let offer = Offer { chain_id: slot.chain_id, token: token.clone(), amount, pay_to };
         // A query is the buyer's business.
         let url = &self.request.url[..Position::AfterPath];
-        let body =
-            request_body(slot, signed, &offer, (&self.sale.listing, self.order.terms.flow), url);
+        let listing = self.sale.listing_for(&self.request.method);
+        let body = request_body(slot, signed, &offer, (&listing, self.order.terms.flow), url);
         facilitator::call(self.network, endpoint, Some(&body)).await
     }
 }

@@ -1,19 +1,25 @@
 //! Where every request arrives, and is sent one of four ways: our own paths, the origin, the 402,
 //! or a purchase. The 402 is returned at once, with no promise and no outside call.
 
+mod visitor;
+
+use std::rc::Rc;
+
 use serde_json::json;
-use url::Url;
+use url::{Position, Url};
 use wasm_bindgen::{JsCast, JsValue};
 use worker::wasm_bindgen_futures::future_to_promise;
 use worker::web_sys::Request;
 
 use super::incoming::{Incoming, refuse_outright};
 use super::origin::Handler;
-use super::{log, origin, own, paid, settings};
+use super::{log, origin, own, paid, pass, settings};
+use crate::config::Sale;
+use crate::discovery::CATALOGUE_PATH;
 use crate::http::upstream::Purpose;
-use crate::http::{OWN_PREFIX, PAYMENT_HEADERS, cors, downstream};
-use crate::refusal::Code;
-use crate::route::Match;
+use crate::http::{Head, OWN_PREFIX, PAYMENT_HEADERS, cors, downstream};
+use crate::refusal::{Code, Refusal};
+use crate::route::{self, Match};
 
 /// Returns a response, or a promise of one. With a `handler`, that is the origin.
 pub fn serve(
@@ -48,6 +54,12 @@ pub fn serve(
     if let Some(path) = incoming.url.path().strip_prefix(OWN_PREFIX) {
         return own::serve(&incoming, path);
     }
+    if incoming.url.path() == CATALOGUE_PATH
+        && route::is_safe(&incoming.method)
+        && let Some(response) = catalogue(&incoming)
+    {
+        return response;
+    }
     let found = match incoming.settings.config.routes.find(&incoming.method, incoming.url.path()) {
         Ok(Match::Open) => return pass_through(incoming, Purpose::Open),
         Ok(found) => found,
@@ -62,6 +74,7 @@ pub fn serve(
 
     match found {
         Match::Open | Match::Free => pass_through(incoming, Purpose::Guarded),
+        Match::Unlisted(_) if visitor::goes_free(&incoming) => waive(incoming),
         Match::Unlisted(methods) => {
             let detail = r#"price this method too, or give it a route whose price is "free""#;
             let refusal = Code::MethodNotAllowed.saying(format_args!("the seller can {detail}"));
@@ -69,27 +82,59 @@ pub fn serve(
             head.add("allow", methods.join(", "));
             incoming.refuse_with(head, &refusal)
         }
-        Match::Paid(sale) => {
-            match PAYMENT_HEADERS.map(|name| incoming.header(name).filter(|it| !it.is_empty())) {
-                [None, None] => incoming.challenge(&sale, &Code::PaymentRequired.into()),
-                headers => paid::serve(incoming, sale, headers, context.unchecked_ref()),
-            }
-        }
+        Match::Paid(sale) => sell(incoming, sale, context),
     }
 }
 
+/// A payment outranks a pass, so that the retry of a purchase is replayed and not run again.
+fn sell(incoming: Incoming, sale: Rc<Sale>, context: &JsValue) -> JsValue {
+    let payments = PAYMENT_HEADERS.map(|name| incoming.header(name).filter(|it| !it.is_empty()));
+    let has_payment = payments.iter().any(Option::is_some);
+    if !has_payment && let Some(pass) = pass::shown(&incoming, &sale) {
+        return from_origin(incoming, async move |incoming| {
+            let (head, body) = pass::fetch_under(incoming, &sale, &pass, None).await?;
+            Ok(incoming.respond(head, &body))
+        });
+    }
+    let may_go_free = !sale.audience.is_everyone() && (sale.audience.watch_only || !has_payment);
+    if may_go_free && visitor::goes_free(&incoming) {
+        waive(incoming)
+    } else if has_payment {
+        paid::serve(incoming, sale, payments, context.unchecked_ref())
+    } else {
+        incoming.challenge(&sale, &Code::PaymentRequired.into())
+    }
+}
+
+fn catalogue(incoming: &Incoming) -> Option<JsValue> {
+    let json = incoming.settings.catalogue()?.json(&incoming.url[..Position::BeforePath]);
+    let mut head = Head::new(200);
+    head.add("content-type", "application/json");
+    Some(incoming.respond(head, &json.into()))
+}
+
 fn pass_through(incoming: Incoming, purpose: Purpose) -> JsValue {
+    from_origin(incoming, async move |incoming| {
+        origin::pass_through(incoming, purpose).await.map(JsValue::from)
+    })
+}
+
+fn waive(incoming: Incoming) -> JsValue {
+    from_origin(incoming, async |incoming| {
+        visitor::uncacheable(incoming, origin::pass_through(incoming, Purpose::Waived).await?)
+    })
+}
+
+fn from_origin(
+    incoming: Incoming,
+    fetch: impl AsyncFnOnce(&Incoming) -> Result<JsValue, Refusal> + 'static,
+) -> JsValue {
     future_to_promise(async move {
-        Ok(match origin::pass_through(&incoming, purpose).await {
-            Ok(response) => response.into(),
-            Err(refusal) => {
-                log::line(
-                    &json!({ "event": "origin", "code": refusal.code, "cause": refusal.cause }),
-                    true,
-                );
-                incoming.refuse(&refusal)
-            }
-        })
+        Ok(fetch(&incoming).await.unwrap_or_else(|refusal| {
+            let entry = json!({ "event": "origin", "code": refusal.code, "cause": refusal.cause });
+            log::line(&entry, refusal.status >= 500);
+            incoming.refuse(&refusal)
+        }))
     })
     .into()
 }

@@ -16,8 +16,8 @@ use super::departure::Departure;
 use super::exchange::{Connection, Exchange};
 use super::incoming::Incoming;
 use super::js::{self, ExecutionContext};
-use super::log;
 use super::stream::{REQUEST_BODIES, ReadError, Share, Source};
+use super::{log, origin, pass};
 use crate::config::Sale;
 use crate::gate::throttle::Throttle;
 use crate::gate::{self, Order, Outcome, Request, Served};
@@ -74,6 +74,10 @@ async fn answer(connection: &Connection, sale: &Sale, headers: [Option<String>; 
             .receipt
             .iter()
             .for_each(|receipt| downstream::add_receipt(&mut head, receipt, version));
+        // The one refusal with a receipt that only the buyer can get, once a pass has begun.
+        if let (Code::ResponseNotStored, Some(receipt)) = (refusal.code, &refusal.receipt) {
+            pass::hand_over(&mut head, incoming, sale, receipt);
+        }
         let is_offer = refusal.status == 402;
         connection.send(&if is_offer {
             incoming.challenge(sale, refusal)
@@ -151,10 +155,8 @@ async fn purchase(
 ) -> Result<Served, Refusal> {
     let incoming = &connection.incoming;
     let config = &incoming.settings.config;
-    if incoming.header("upgrade").is_some_and(|protocol| protocol.eq_ignore_ascii_case("websocket"))
-    {
-        return Err(Code::UpgradeNotSold.into());
-    }
+    origin::check_exists(incoming)?;
+    pass::refuse_upgrade(incoming)?;
     let share = Share::of(&REQUEST_BODIES);
     let bytes = read_body(incoming, sale.max_body_bytes, &share).await?;
     let request = Request::new(
@@ -172,7 +174,11 @@ async fn purchase(
 
     let network = config.network(payment.slot.chain_id).ok_or(Code::UnsupportedPayment)?;
     let order = Order::new(&request, payment, sale, config, RuntimeClock.now())?;
-    gate::serve(&Exchange::new(connection, (sale, network), (&request, body), &order), &order).await
+    let exchange = Exchange::new(connection, (sale, network), (&request, body), &order);
+    match gate::serve(&exchange, &order).await? {
+        served if served.outcome == Outcome::Pass => exchange.serve_under_pass(served).await,
+        served => Ok(served),
+    }
 }
 
 async fn read_body(incoming: &Incoming, cap: usize, share: &Share) -> Result<Vec<u8>, Refusal> {

@@ -1,1 +1,72 @@
-//! Issues and honours passes.
+//! Passes on the wire. A request under one touches no object, facilitator or chain.
+
+use alloy_primitives::B256;
+use wasm_bindgen::JsValue;
+
+use super::clock::RuntimeClock;
+use super::incoming::Incoming;
+use super::origin;
+use crate::config::Sale;
+use crate::http::Head;
+use crate::pass::cookies::Jar;
+use crate::pass::{self, Pass, Shown};
+use crate::refusal::{Code, Refusal};
+use crate::time::Clock;
+use crate::x402::Receipt;
+
+/// The pass that the request shows for `sale`.
+pub fn shown(incoming: &Incoming, sale: &Sale) -> Option<Pass> {
+    sale.pass?;
+    let [header, cookies] = [pass::HEADER, "cookie"].map(|name| incoming.header(name));
+    header.as_ref().or(cookies.as_ref())?;
+    let shown = Shown { header: header.unwrap_or_default(), cookies: cookies.unwrap_or_default() };
+    let keys = incoming.settings.config.pass_keys.as_ref()?;
+    shown.pass_for(&scope(incoming, sale)?, keys, RuntimeClock.now())
+}
+
+/// Adds the pass that a purchase bought, if any. Anybody who reads the chain can get a receipt,
+/// so this is only for a request that has proved to be the buyer's.
+pub fn hand_over(head: &mut Head, incoming: &Incoming, sale: &Sale, receipt: &Receipt) {
+    if let Some(pass) = Pass::of(receipt)
+        && let Some(keys) = &incoming.settings.config.pass_keys
+        && let Some(scope) = scope(incoming, sale)
+    {
+        let header = incoming.header("cookie").unwrap_or_default();
+        let jar = Jar { header: &header, is_https: incoming.url.scheme() == "https" };
+        pass.hand_over(head, (keys, &scope), &jar, RuntimeClock.now());
+    }
+}
+
+fn scope(incoming: &Incoming, sale: &Sale) -> Option<B256> {
+    let routes = &incoming.settings.config.routes;
+    pass::terms(sale, routes, &incoming.method, &incoming.url).map(|terms| terms.scope)
+}
+
+/// The origin's answer to a request under a pass, with its body unread. `buffered` is the request's
+/// body, if it came with a payment and so has been read.
+pub async fn fetch_under(
+    incoming: &Incoming,
+    sale: &Sale,
+    pass: &Pass,
+    buffered: Option<&JsValue>,
+) -> Result<(Head, JsValue), Refusal> {
+    refuse_upgrade(incoming)?;
+    let headers = pass.origin_headers(incoming.header("idempotency-key").as_deref());
+    let (head, response) = match buffered {
+        None => origin::under_pass(incoming, &headers).await?,
+        Some(body) => {
+            let sent = origin::purchase(incoming, &headers, body);
+            let sent = RuntimeClock.within(sale.origin_timeout, sent).await;
+            sent.ok_or(Code::OriginTimeout)?.map_err(|it| Code::OriginFailed.caused_by(it))?
+        }
+    };
+    Ok((head, response.body().map_or(JsValue::NULL, JsValue::from)))
+}
+
+/// A socket cannot be replayed, and would outlive a pass.
+pub fn refuse_upgrade(incoming: &Incoming) -> Result<(), Refusal> {
+    match incoming.header("upgrade") {
+        Some(it) if it.eq_ignore_ascii_case("websocket") => Err(Code::UpgradeNotSold.into()),
+        _ => Ok(()),
+    }
+}

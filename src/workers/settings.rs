@@ -1,6 +1,6 @@
 //! The configuration of this isolate, read from the environment once.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use serde_json::Map;
@@ -10,11 +10,19 @@ use worker::js_sys::Object;
 use super::js;
 use super::origin::Upstream;
 use crate::config::{self, Config, ConfigError, Fields};
+use crate::discovery::Catalogue;
 
 pub struct Settings {
     pub config: Config,
     pub env: JsValue,
     pub upstream: Upstream,
+    catalogue: OnceCell<Option<Catalogue>>,
+}
+
+impl Settings {
+    pub fn catalogue(&self) -> Option<&Catalogue> {
+        self.catalogue.get_or_init(|| Catalogue::new(&self.config.routes)).as_ref()
+    }
 }
 
 type Loaded = Result<Rc<Settings>, ConfigError>;
@@ -45,7 +53,12 @@ fn read(env: &JsValue) -> Result<Settings, ConfigError> {
             problem: "is not bound to its Durable Object class".into(),
         });
     }
-    Ok(Settings { upstream: Upstream::of(env, &config), config, env: env.clone() })
+    Ok(Settings {
+        upstream: Upstream::of(env, &config),
+        config,
+        env: env.clone(),
+        catalogue: OnceCell::new(),
+    })
 }
 
 /// The vars and secrets whose names are `wanted`.

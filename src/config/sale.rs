@@ -1,0 +1,105 @@
+//! A route that has a price, and what follows from its terms.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use rust_decimal::Decimal;
+
+use crate::audience::Audience;
+use crate::discovery::Bazaar;
+use crate::pass::Plan;
+use crate::route::{self, Match, Routes};
+use crate::time::Millis;
+use crate::x402::Flow;
+use crate::x402::challenge::{Challenge, Listing, Offer};
+
+/// The methods that a 402 can tell apart. All others share one.
+const NAMED_METHODS: [&str; 6] = ["GET", "HEAD", "DELETE", "POST", "PUT", "PATCH"];
+
+#[derive(Debug)]
+pub struct Sale {
+    pub pattern: String,
+    /// In upper case and sorted. Empty stands for all.
+    pub methods: Vec<String>,
+    /// In whole tokens. It only ranks routes; `offers` say what is paid.
+    pub price: Decimal,
+    /// At most one for each network.
+    pub offers: Vec<Offer>,
+    /// Without the extensions that depend on the method: see [`Self::listing_for`].
+    pub listing: Listing,
+    pub(super) flow: Option<Flow>,
+    pub replay_as_conflict: bool,
+    pub replay_window: Millis,
+    pub max_stored_bytes: usize,
+    pub max_body_bytes: usize,
+    pub max_runs: u8,
+    pub origin_timeout: Millis,
+    pub pass: Option<Plan>,
+    pub audience: Audience,
+    pub bazaar: Option<Box<Bazaar>>,
+    /// Whether it is in the catalogue.
+    pub is_listed: bool,
+    pub(super) challenges: Challenges,
+}
+
+/// Each is built on first use, so that a long price list starts quickly.
+#[derive(Debug, Default)]
+pub(super) struct Challenges {
+    named: [OnceCell<Box<Challenge>>; NAMED_METHODS.len()],
+    other: OnceCell<Box<Challenge>>,
+}
+
+impl Sale {
+    pub fn offer(&self, chain_id: u64) -> Option<&Offer> {
+        self.offers.iter().find(|offer| offer.chain_id == chain_id)
+    }
+
+    pub fn flow(&self, method: &str) -> Flow {
+        let usual = if route::is_safe(method) { Flow::Authorization } else { Flow::Upfront };
+        self.flow.unwrap_or(usual)
+    }
+
+    pub fn listing_for(&self, method: &str) -> Cow<'_, Listing> {
+        let Some(bazaar) = &self.bazaar else { return Cow::Borrowed(&self.listing) };
+        let mut listing = self.listing.clone();
+        listing.extensions.insert("bazaar".into(), bazaar.extension(&self.pattern, method));
+        Cow::Owned(listing)
+    }
+
+    pub fn challenge(&self, method: &str) -> &Challenge {
+        let Challenges { named, other } = &self.challenges;
+        let named = NAMED_METHODS.iter().zip(named).find(|(name, _)| **name == method);
+        named.map_or(other, |(_, cell)| cell).get_or_init(|| {
+            Box::new(Challenge::new(&self.offers, &self.listing_for(method), self.flow(method)))
+        })
+    }
+
+    /// Whether no reading of the request reaches another priced route.
+    pub fn is_alone_at(&self, routes: &Routes, method: &str, path: &str) -> bool {
+        Self::reached_by(routes, method, path)
+            .is_some_and(|sales| sales.iter().all(|sale| std::ptr::eq(&**sale, self)))
+    }
+
+    /// Every priced route whose content the origin might answer the request with. A method that a
+    /// path does not list may be answered as any that it does. Nothing, if we cannot tell.
+    pub fn reached_by(routes: &Routes, method: &str, path: &str) -> Option<Vec<Rc<Self>>> {
+        let mut sales = Vec::new();
+        for found in routes.matches(method, path).ok()? {
+            match found {
+                Match::Open | Match::Free => {}
+                Match::Paid(sale) => sales.push(sale),
+                Match::Unlisted(methods) => {
+                    for listed in methods {
+                        let found = routes.matches(&listed, path).ok()?.into_iter();
+                        sales.extend(found.filter_map(|it| match it {
+                            Match::Paid(sale) => Some(sale),
+                            _ => None,
+                        }));
+                    }
+                }
+            }
+        }
+        Some(sales)
+    }
+}

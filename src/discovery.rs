@@ -1,1 +1,0 @@
-//! How buyers find what is for sale.

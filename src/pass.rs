@@ -1,1 +1,0 @@
-//! Passes: signed, expiring tokens for time that was bought.
