@@ -2,7 +2,7 @@ RUN := scripts/with-tools
 WASM := --target wasm32-unknown-unknown
 E2E ?= tests/e2e/*.test.ts
 
-.PHONY: demo buy build test lint format test-native test-wasm test-e2e simulate bench test-tools
+.PHONY: demo buy build test lint format test-native test-wasm test-e2e test-install simulate bench soak fuzz test-tools
 .NOTPARALLEL:
 
 # A local chain, facilitator, origin and paywall, with a few purchases. Ctrl-C stops it.
@@ -20,6 +20,7 @@ test: lint test-native test-wasm test-e2e
 
 lint: test-tools
 	$(RUN) cargo fmt --check
+	$(RUN) cargo fmt --check --manifest-path fuzz/Cargo.toml
 	$(RUN) cargo clippy --all-targets --all-features -- -D warnings
 	$(RUN) cargo clippy $(WASM) --all-features --all-targets -- -D warnings
 	$(RUN) cargo clippy $(WASM) -- -D warnings
@@ -28,6 +29,7 @@ lint: test-tools
 
 format: test-tools
 	$(RUN) cargo fmt
+	$(RUN) cargo fmt --manifest-path fuzz/Cargo.toml
 	$(RUN) biome check --write
 
 test-native: test-tools
@@ -48,6 +50,14 @@ simulate: test-tools
 # Some measures only: make bench MEASURES="unpaid free"
 bench: build
 	@$(RUN) node --disable-warning=ExperimentalWarning bench/main.ts $(MEASURES)
+
+# Purchases under faults and kills, then an audit against the chain: make soak [PURCHASES=500]
+soak: build
+	@$(RUN) node --disable-warning=ExperimentalWarning tests/soak/main.ts $(PURCHASES)
+
+# Each parser for two minutes: make fuzz [TARGETS="path config"] [FUZZ_SECONDS=600]
+fuzz:
+	@$(RUN) fuzz/run $(TARGETS)
 
 test-tools:
 	@scripts/setup --test
