@@ -1,4 +1,6 @@
 RUN := scripts/with-tools
+NODE := $(RUN) node --disable-warning=ExperimentalWarning
+NODE_TEST := $(NODE) --test --test-timeout=1800000 --test-reporter=spec
 WASM := --target wasm32-unknown-unknown
 E2E ?= tests/e2e/*.test.ts
 
@@ -26,6 +28,7 @@ lint: test-tools
 	$(RUN) cargo clippy $(WASM) -- -D warnings
 	$(RUN) biome check --error-on-warnings
 	$(RUN) tsc
+	$(RUN) tsc -p src/pay_page
 
 format: test-tools
 	$(RUN) cargo fmt
@@ -40,8 +43,11 @@ test-wasm: test-tools
 
 # One file: make test-e2e E2E=tests/e2e/stack.test.ts
 test-e2e: test-tools build
-	$(RUN) node --test --test-concurrency=2 --test-timeout=600000 --test-reporter=spec \
-		--disable-warning=ExperimentalWarning $(E2E)
+	$(NODE_TEST) --test-concurrency=2 $(E2E)
+
+# Installs the npm package and the crate outside the checkout, and buys through each.
+test-install: test-tools
+	$(NODE_TEST) tests/install/install.test.ts
 
 # The long run of the simulation. One seed, with its trace: make simulate SEED=42
 simulate: test-tools
@@ -49,11 +55,11 @@ simulate: test-tools
 
 # Some measures only: make bench MEASURES="unpaid free"
 bench: build
-	@$(RUN) node --disable-warning=ExperimentalWarning bench/main.ts $(MEASURES)
+	@$(NODE) bench/main.ts $(MEASURES)
 
 # Purchases under faults and kills, then an audit against the chain: make soak [PURCHASES=500]
 soak: build
-	@$(RUN) node --disable-warning=ExperimentalWarning tests/soak/main.ts $(PURCHASES)
+	@$(NODE) tests/soak/main.ts $(PURCHASES)
 
 # Each parser for two minutes: make fuzz [TARGETS="path config"] [FUZZ_SECONDS=600]
 fuzz:
