@@ -256,7 +256,10 @@ impl Buyer for Exchange<'_> {
             return Relayed { end: RelayEnd::OriginCut, copy: None };
         };
         let cap = if length.is_some_and(|length| length > cap as u64) { 0 } else { cap };
-        Relay::new(source, sink, cap, &self.copy_share).run(&self.connection.departure, drain).await
+        Relay::new(source, sink, cap, &self.copy_share)
+            .expecting(length, self.order.origin_timeout)
+            .run(&self.connection.departure, drain)
+            .await
     }
 
     fn break_off(&self) {
