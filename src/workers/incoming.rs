@@ -53,6 +53,11 @@ impl Incoming {
         )
     }
 
+    /// Answers a request that has no payment header.
+    pub fn ask_to_pay(self, sale: Rc<Sale>, _context: &js::ExecutionContext) -> JsValue {
+        self.challenge(&sale, &crate::refusal::Code::PaymentRequired.into())
+    }
+
     /// The 402: `refusal`, with the route's offer and a fresh retry secret.
     pub fn challenge(&self, sale: &Sale, refusal: &Refusal) -> JsValue {
         let secret = match js::random() {
