@@ -16,7 +16,7 @@ use crate::ledger::{Ledger, Row};
 use crate::outage::Outage;
 use crate::payer::{self, PayerObject, Payers};
 use crate::refusal::Code;
-use crate::slot::bound::{Operation, Outcome};
+use crate::slot::bound::{Denial, Operation, Outcome};
 use crate::slot::{Neighbours, SlotObject};
 use crate::storage::Storage;
 use crate::time::{Clock, MINUTE};
@@ -41,7 +41,7 @@ impl DurableObject for PaymentSlot {
             return packed(self.answer_paywall(body).await);
         }
         Response::from_json(
-            &self.answer_bound_worker(&path, &body).await.unwrap_or_else(|denied| denied),
+            &self.answer_bound_worker(&path, &body).await.unwrap_or_else(Outcome::Denied),
         )
     }
 
@@ -74,11 +74,13 @@ impl PaymentSlot {
         pack(&reply, &reply.body)
     }
 
-    async fn answer_bound_worker(&self, path: &str, body: &[u8]) -> Result<Outcome, Outcome> {
+    async fn answer_bound_worker(&self, path: &str, body: &[u8]) -> Result<Outcome, Denial> {
         let operation = Operation::parse(path, body)?;
-        let object = self
-            .object()
-            .map_err(|misnamed| Outcome::Denied { code: Code::BadRequest, message: misnamed.0 })?;
+        let object = self.object().map_err(Denial::bad_request)?;
+        // A row that no node can decide would stay open for ever.
+        if matches!(operation, Operation::Submit(_)) {
+            self.chain(object.key.chain_id).map_err(|cause| Code::Misconfigured.saying(cause))?;
+        }
         let operate = async { object.operate(&operation, B256::new(js::random()?)).await };
         operate.await.map_err(|outage| {
             log::outage(path, &outage);

@@ -1,0 +1,45 @@
+//! The public operations, for other Workers that bind the namespace.
+//!
+//! They work on the same record as the paywall, so a payment cannot be spent once at each.
+//! `wire` is what is sent and answered, and `rules` decides.
+
+mod rules;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use alloy_primitives::B256;
+use url::Url;
+
+pub use wire::{
+    Complete, Denial, Domain, MAX_STORED_BYTES, Operation, Outcome, Release, Renew, Replay,
+    Reserve, Resumed, SignedFields, StoredResponse, Submission, Submit,
+};
+
+use super::object::SlotObject;
+use super::record::Slot;
+use crate::hash;
+use crate::outage::Outage;
+use crate::storage::Storage;
+use crate::time::Clock;
+
+/// What ties a payment to a resource at either door. A URL counts in its WHATWG form.
+pub fn resource_hash(resource: &str) -> B256 {
+    let canonical = Url::parse(resource).map(String::from);
+    hash::tagged("resource", &[canonical.as_deref().unwrap_or(resource).as_bytes()])
+}
+
+impl<S: Storage, C: Clock> SlotObject<'_, S, C> {
+    /// `random` names the purchase and fences the hold, if the operation starts one.
+    pub async fn operate(&self, operation: &Operation, random: B256) -> Result<Outcome, Outage> {
+        let decide = |slot: &mut Slot, now| {
+            let outcome = slot.revise(|slot| slot.operate(operation, random, now));
+            (outcome, slot.stored().cloned())
+        };
+        let (mut outcome, stored) = self.transact(operation.body_to_store(), decide).await?;
+        if let (Outcome::Replayed { response }, Some(stored)) = (&mut outcome, stored) {
+            response.body = self.read_body(&stored)?;
+        }
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,33 @@
+//! The whole paywall, with a function of the same Worker as its origin.
+
+use std::rc::Rc;
+
+use wasm_bindgen::{JsCast, JsValue};
+use worker::js_sys::Promise;
+use worker::wasm_bindgen_futures::JsFuture;
+use worker::{Context, Env, Request, Response, web_sys};
+
+use crate::workers::{Handler, serve};
+
+/// Answers `request` as the paywall does, calling `handler` for what is free or paid for.
+///
+/// `env` needs the paywall's vars and bindings. The `objects` feature exports the two classes.
+/// Send the response as it is: the runtime streams it.
+pub async fn paywall(
+    request: Request,
+    env: Env,
+    context: Context,
+    handler: impl AsyncFn(Request, Env) -> worker::Result<Response> + 'static,
+) -> worker::Result<web_sys::Response> {
+    let shared = Rc::new((handler, env.clone()));
+    let origin: Handler = Rc::new(move |request| {
+        let shared = shared.clone();
+        Box::pin(async move {
+            let (handler, env) = &*shared;
+            Ok(handler(request.into(), env.clone()).await?.into())
+        })
+    });
+    let context: &JsValue = context.as_ref().as_ref();
+    let answer = serve(request.inner().to_owned(), &env, context, Some(origin));
+    Ok(JsFuture::from(Promise::resolve(&answer)).await?.unchecked_into())
+}
