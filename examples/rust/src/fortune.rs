@@ -1,0 +1,76 @@
+//! Verifies and settles by itself, under the guard.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use worker::{Env, Fetch, Method, Request, RequestInit, Response, Result};
+use x402_edge_guard::workers::guard::{Guard, Payment, Settlement, uncacheable};
+
+const NETWORK: &str = "eip155:84532";
+const USDC: &str = "0x036CbD53842c5426634e7929541eC2318f3dCF7e";
+
+pub async fn sell(request: &Request, env: &Env) -> Result<Response> {
+    let url = request.url()?.to_string();
+    let offer = json!({
+        "scheme": "exact", "network": NETWORK, "asset": USDC, "amount": "10000",
+        "payTo": env.var("PAY_TO")?.to_string(), "maxTimeoutSeconds": 300,
+        "extra": { "name": "USDC", "version": "2" },
+    });
+    let header = request.headers().get("payment-signature")?;
+    let Some((payload, payment)) = header.and_then(|header| read(&header, &url)) else {
+        return challenge(&url, &offer);
+    };
+    let call = json!({
+        "x402Version": 2,
+        "paymentPayload": { "x402Version": 2, "accepted": offer, "payload": payload },
+        "paymentRequirements": offer,
+    });
+    if ask_facilitator(env, "verify", &call).await?["isValid"] != true {
+        return challenge(&url, &offer);
+    }
+
+    let settle = async || {
+        let answer = ask_facilitator(env, "settle", &call).await.unwrap_or_default();
+        match (answer["success"].as_bool(), answer["transaction"].as_str()) {
+            (Some(true), Some(hash)) => Settlement::Settled { transaction: hash.into() },
+            _ if answer["errorReason"] == "invalid_exact_evm_insufficient_balance" => {
+                Settlement::Failed { reason: "the balance is too low".into() }
+            }
+            _ => Settlement::Unknown,
+        }
+    };
+    // This takes the facilitator's word. To check it, read the receipt from your own node.
+    let confirm = async |_: &str| true;
+    let deliver = async || Response::ok("You will pay only once.");
+    let result = Guard::new(env, "SLOTS").protect(payment, settle, confirm, deliver).await;
+    result.or_else(|denial| denial.into_response())
+}
+
+/// Only the half that names the slot goes on to the facilitator.
+fn read(header: &str, url: &str) -> Option<(Value, Payment)> {
+    let sent: Value = serde_json::from_slice(&BASE64_STANDARD.decode(header).ok()?).ok()?;
+    let (signed, signature) = (&sent["payload"]["authorization"], &sent["payload"]["signature"]);
+    let payment = Payment {
+        network: NETWORK.into(),
+        asset: USDC.into(),
+        payer: signed["from"].as_str()?.into(),
+        nonce: signed["nonce"].as_str()?.into(),
+        resource: url.into(),
+        expires_at: signed["validBefore"].as_str()?.parse().ok()?,
+        ..Payment::default()
+    };
+    Some((json!({ "authorization": signed, "signature": signature }), payment))
+}
+
+fn challenge(url: &str, offer: &Value) -> Result<Response> {
+    let required = json!({ "x402Version": 2, "resource": { "url": url }, "accepts": [offer] });
+    let header = BASE64_STANDARD.encode(required.to_string());
+    uncacheable(Response::builder().with_status(402).with_header("payment-required", &header)?.empty())
+}
+
+async fn ask_facilitator(env: &Env, endpoint: &str, call: &Value) -> Result<Value> {
+    let url = format!("{}/{endpoint}", env.var("FACILITATOR_URL")?);
+    let mut init = RequestInit::new();
+    init.with_method(Method::Post).with_body(Some(call.to_string().into()));
+    init.headers.set("content-type", "application/json")?;
+    Fetch::Request(Request::new_with_init(&url, &init)?).send().await?.json().await
+}

@@ -1,0 +1,21 @@
+//! A Rust Worker with entry points of its own. `/fortune` uses only the guard, and every other
+//! path goes through the whole paywall.
+
+mod fortune;
+
+use worker::{Context, Env, Request, Response, Result, event, web_sys};
+use x402_edge_guard::workers::guard;
+
+#[event(fetch)]
+async fn fetch(request: Request, env: Env, context: Context) -> Result<web_sys::Response> {
+    if request.path() == "/fortune" {
+        return Ok(fortune::sell(&request, &env).await?.into());
+    }
+    guard::paywall(request, env, context, report).await
+}
+
+/// Runs for a free path, or once for a payment.
+async fn report(request: Request, _: Env) -> Result<Response> {
+    let payer = request.headers().get("x402-payer")?.unwrap_or_else(|| "anyone".into());
+    Response::ok(format!("{} for {payer}", request.path()))
+}
