@@ -12,15 +12,21 @@ const SHARE_LIFE: Millis = 5 * MINUTE;
 
 #[derive(Debug)]
 pub struct Budget {
-    free: usize,
+    bytes: usize,
     next_share: u64,
-    /// For each share, its bytes and its end.
-    shares: BTreeMap<u64, (usize, Millis)>,
+    shares: BTreeMap<u64, Share>,
+}
+
+#[derive(Debug)]
+struct Share {
+    owner: String,
+    bytes: usize,
+    until: Millis,
 }
 
 impl Budget {
     pub const fn new(bytes: usize) -> Self {
-        Self { free: bytes, next_share: 0, shares: BTreeMap::new() }
+        Self { bytes, next_share: 0, shares: BTreeMap::new() }
     }
 
     pub fn new_share(&mut self) -> u64 {
@@ -28,21 +34,31 @@ impl Budget {
         self.next_share
     }
 
-    /// Adds `bytes` to a share, if that many are free.
+    /// Adds `bytes` to a share that has no owner, if that many are free.
     pub fn grow(&mut self, share: u64, bytes: usize, now: Millis) -> bool {
-        if bytes > self.free {
-            let abandoned = self.shares.extract_if(.., |_, (_, until)| *until <= now);
-            self.free += abandoned.map(|(_, (bytes, _))| bytes).sum::<usize>();
+        self.grow_for("", share, bytes, now)
+    }
+
+    /// Several shares of one owner get half of the budget, so that one client cannot take it all.
+    pub fn grow_for(&mut self, owner: &str, share: u64, bytes: usize, now: Millis) -> bool {
+        self.shares.retain(|_, it| now < it.until);
+        let bytes = bytes.saturating_add(self.shares.get(&share).map_or(0, |it| it.bytes));
+        let others = self.shares.iter().filter(|(id, _)| **id != share).map(|(_, it)| it);
+        let by_all: usize = others.clone().map(|it| it.bytes).sum();
+        let by_owner: usize =
+            others.filter(|it| !owner.is_empty() && it.owner == owner).map(|it| it.bytes).sum();
+
+        let fits =
+            bytes <= self.bytes - by_all && (by_owner == 0 || by_owner + bytes <= self.bytes / 2);
+        if fits {
+            self.shares
+                .insert(share, Share { owner: owner.into(), bytes, until: now + SHARE_LIFE });
         }
-        let Some(free) = self.free.checked_sub(bytes) else { return false };
-        self.free = free;
-        let entry = self.shares.entry(share).or_default();
-        *entry = (entry.0 + bytes, now + SHARE_LIFE);
-        true
+        fits
     }
 
     pub fn release(&mut self, share: u64) {
-        self.free += self.shares.remove(&share).map_or(0, |(bytes, _)| bytes);
+        self.shares.remove(&share);
     }
 }
 
@@ -63,5 +79,17 @@ mod tests {
 
         budget.release(a);
         assert!(!budget.grow(c, 1, SHARE_LIFE));
+    }
+
+    #[test]
+    fn one_owner_leaves_half_for_the_others_unless_it_has_a_single_share() {
+        let mut budget = Budget::new(10);
+        let [a, b, c] = [(); 3].map(|()| budget.new_share());
+        assert!(budget.grow_for("greedy", a, 3, 0) && budget.grow_for("greedy", b, 2, 0));
+        assert!(!budget.grow_for("greedy", a, 1, 0) && !budget.grow_for("greedy", c, 1, 0));
+        assert!(budget.grow_for("other", c, 5, 0));
+
+        [b, c].into_iter().for_each(|share| budget.release(share));
+        assert!(budget.grow_for("greedy", a, 7, 0));
     }
 }

@@ -18,8 +18,8 @@ use crate::http::upstream::{self, LOOP_HEADER, Purpose};
 use crate::http::{Head, downstream};
 use crate::outage::Outage;
 use crate::refusal::{Code, Refusal};
-use crate::route;
 use crate::time::{Clock, MINUTE, Millis};
+use crate::{pass, route};
 
 /// Long, because it includes the client's upload.
 const STREAMED_DEADLINE: Millis = 15 * MINUTE;
@@ -173,6 +173,13 @@ fn prepare(incoming: &Incoming, headers: &Headers, purpose: Purpose) -> Result<(
         js::header_names(headers).split(',').filter(|name| upstream::is_dropped(name, purpose))
     {
         headers.delete(name)?;
+    }
+    if let Some(all) = headers.get("cookie")? {
+        match pass::cookies::of_origin(&all).as_ref() {
+            "" => headers.delete("cookie")?,
+            theirs if theirs != all => headers.set("cookie", theirs)?,
+            _ => {}
+        }
     }
     headers.set("x-forwarded-host", &incoming.url[Position::BeforeHost..Position::AfterPort])?;
     headers.set("x-forwarded-proto", incoming.url.scheme())?;
