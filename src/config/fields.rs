@@ -8,7 +8,7 @@ use alloy_primitives::Address;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::ConfigError;
+use super::{ConfigError, json};
 
 type Read<T> = Result<Option<T>, ConfigError>;
 
@@ -204,8 +204,9 @@ impl Field {
     /// The value, or what it stands for if it is JSON in a string.
     pub fn unpacked(&self) -> Result<Value, ConfigError> {
         match self.value.as_str().map(|text| text.trim_start_matches('\u{feff}').trim()) {
-            Some(json) if json.starts_with(['[', '{']) => serde_json::from_str(json)
-                .map_err(|error| self.error(format!("is not valid JSON: {error}"))),
+            Some(text) if text.starts_with(['[', '{']) => {
+                json::parse(text).map_err(|error| self.error(format!("is not valid JSON: {error}")))
+            }
             _ => Ok(self.value.clone()),
         }
     }

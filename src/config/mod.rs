@@ -2,7 +2,9 @@
 
 mod bazaar;
 mod fields;
+mod json;
 mod networks;
+mod pattern;
 mod price;
 mod routes;
 mod sale;
@@ -32,14 +34,13 @@ pub fn is_setting(name: &str) -> bool {
         "NETWORK",
         "ORIGIN_SECRET",
         "ORIGIN_URL",
-        "PAID_ROUTES",
         "PASS_SECRET",
         "PAY_TO",
         "RPC_URL",
         "SETTLE_TIMEOUT_SECONDS",
         "TOKENS",
     ];
-    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    routes::is_list(name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// Names the field. It is shown to any visitor, so it never quotes a secret or a URL.

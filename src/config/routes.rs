@@ -7,7 +7,7 @@ use alloy_primitives::Address;
 use rust_decimal::Decimal;
 
 use super::price::Price;
-use super::{ConfigError, Field, Fields, Network, Sale, bazaar};
+use super::{ConfigError, Field, Fields, Network, Sale, bazaar, pattern};
 use crate::audience::{self, Audience};
 use crate::http::budget::REQUEST_BODIES;
 use crate::pass::{Plan, Reach};
@@ -21,35 +21,20 @@ const MIB: u64 = 1 << 20;
 const MAX_PASS_SECS: u64 = 366 * 86_400;
 /// Past this, CDP's facilitator refuses every payment.
 const MAX_DESCRIPTION_CHARS: usize = 500;
-const METHODS: &[&str] = &[
-    "GET",
-    "HEAD",
-    "POST",
-    "PUT",
-    "PATCH",
-    "DELETE",
-    "OPTIONS",
-    "QUERY",
-    "SEARCH",
-    "REPORT",
-    "PURGE",
-    "PROPFIND",
-    "PROPPATCH",
-    "MKCOL",
-    "COPY",
-    "MOVE",
-    "LOCK",
-    "UNLOCK",
-];
 
-/// A var holds 5 KB, so a long list goes on in `PAID_ROUTES_2` and any other name with that prefix.
+/// A var holds 5 KB, so a long list goes on in `PAID_ROUTES_2` and any other name like it. One
+/// that we overlooked for its case or a missing letter would leave its routes free.
+pub(super) fn is_list(var: &str) -> bool {
+    var.to_ascii_uppercase().replace(['_', '-'], "").starts_with("PAIDROUTE")
+}
+
 pub(super) fn read(
     vars: &Fields,
     networks: &[Network],
     pay_to: Address,
 ) -> Result<Routes, ConfigError> {
     let (mut routes, mut seen) = (Vec::new(), BTreeSet::new());
-    for var in vars.names().filter(|name| name.starts_with("PAID_ROUTES")) {
+    for var in vars.names().filter(|name| is_list(name)) {
         for field in vars.get(var).list()? {
             let route = read_route(&field, networks, pay_to)?;
             let every_method = route.methods.is_empty().then(String::new);
@@ -118,7 +103,7 @@ fn read_route(field: &Field, networks: &[Network], pay_to: Address) -> Result<Ro
     // Before the required keys, so that `prise` is reported as the typo that it is.
     fields.refuse_unknown()?;
 
-    let (pattern, methods) = read_pattern(&pattern_field, &methods_field)?;
+    let (pattern, methods) = pattern::read(&pattern_field, &methods_field)?;
     let Some(price) = Price::read(&price_field)? else {
         return Ok(Route { pattern, methods, sale: None });
     };
@@ -163,50 +148,6 @@ fn read_audience(fields: &Fields) -> Result<Audience, ConfigError> {
         max_bot_score: score_field.integer(1..=99)?.unwrap_or(29),
         watch_only: fields.get("watch_only").flag()?.unwrap_or(false),
     })
-}
-
-/// As in the official server, a pattern may start with its method.
-fn read_pattern(
-    field: &Field,
-    methods_field: &Field,
-) -> Result<(String, Vec<String>), ConfigError> {
-    let text = field.required(Field::text, "the path to price, such as /reports/*")?;
-    let verb_and_path = text.split_once(char::is_whitespace).filter(|_| !text.starts_with('/'));
-    let (verb, path) =
-        verb_and_path.map_or((None, text.as_str()), |(verb, path)| (Some(verb), path.trim()));
-
-    let problem = if !path.starts_with(['/', '*']) {
-        "must be a path that starts with /, without the site's name"
-    } else if path.contains(['?', '#']) {
-        "must be a path alone: a query plays no part in pricing"
-    } else if path.contains(['{', '}', '\\'])
-        || path.split('/').any(|segment| matches!(segment, "." | ".."))
-    {
-        "would never match: write a parameter as :name, and use no backslash or dot segment"
-    } else if verb.is_some() && methods_field.is_set() {
-        "names a method, and so does methods: keep one of them"
-    } else {
-        let listed =
-            methods_field.list()?.iter().map(Field::text).collect::<Result<Vec<_>, _>>()?;
-        let words = listed.iter().flatten().flat_map(|text| text.split_whitespace()).chain(verb);
-        let methods = read_methods(words, if verb.is_some() { field } else { methods_field })?;
-        return Ok((path.into(), methods));
-    };
-    Err(field.error(format!("({text:.80}) {problem}")))
-}
-
-fn read_methods<'a>(
-    words: impl Iterator<Item = &'a str>,
-    field: &Field,
-) -> Result<Vec<String>, ConfigError> {
-    let methods: BTreeSet<_> = words.map(str::to_ascii_uppercase).collect();
-    match methods.iter().find(|method| !METHODS.contains(&method.as_str())) {
-        Some(any) if any == "*" => Ok(Vec::new()),
-        Some(unknown) => {
-            Err(field.error(format!("has {unknown:.20}, which is not an HTTP method")))
-        }
-        None => Ok(methods.into_iter().collect()),
-    }
 }
 
 /// The route is offered on each network that has a token for its price.

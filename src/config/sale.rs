@@ -55,6 +55,16 @@ impl Sale {
         self.offers.iter().find(|offer| offer.chain_id == chain_id)
     }
 
+    /// Whether the two prices are in one currency, so that one can be called the dearer.
+    pub fn shares_unit_with(&self, other: &Self) -> bool {
+        self.unit() == other.unit()
+    }
+
+    /// Absent for dollars.
+    fn unit(&self) -> Option<&str> {
+        self.offers.first().filter(|offer| !offer.token.usd).map(|it| it.token.symbol.as_str())
+    }
+
     pub fn flow(&self, method: &str) -> Flow {
         let usual = if route::is_safe(method) { Flow::Authorization } else { Flow::Upfront };
         self.flow.unwrap_or(usual)

@@ -62,8 +62,12 @@ impl Request {
         }
     }
 
-    /// The request digest is public, through the `request-context` extension. None of its parts
-    /// can hold a line break.
+    /// The request digest is public, through the `request-context` extension.
+    pub fn digest(&self, amount: U256) -> B256 {
+        self.binding(&self.url, amount).request
+    }
+
+    /// None of the digest's parts can hold a line break.
     fn binding(&self, url: &Url, amount: U256) -> Binding {
         let request =
             sha256(format!("{}\n{url}\n{}\n{amount}", self.method, hex::encode(self.body_digest)));

@@ -8,22 +8,24 @@ use alloy_primitives::B256;
 use super::Pass;
 use crate::time::{Millis, SECOND};
 
+/// The pay page has cookies too.
+const RESERVED: &str = "x402-";
 const PREFIX: &str = "x402-pass-";
 /// About 4.5 KB. A buyer whose cookie had to go signs again, and is not charged.
 pub(super) const MOST: usize = 32;
 
 /// A `Cookie` header without our cookies. One that has none of them is left as it is.
 pub fn of_origin(header: &str) -> Cow<'_, str> {
-    if ours(header).next().is_none() {
+    let is_theirs = |pair: &&str| !pair.starts_with(RESERVED);
+    if pairs(header).all(|pair| is_theirs(&pair)) {
         return header.into();
     }
-    let theirs = pairs(header).filter(|pair| !pair.starts_with(PREFIX));
-    theirs.collect::<Vec<_>>().join("; ").into()
+    pairs(header).filter(is_theirs).collect::<Vec<_>>().join("; ").into()
 }
 
 pub(super) fn tokens_for<'a>(header: &'a str, scope: &B256) -> impl Iterator<Item = &'a str> {
     let wanted = name(scope);
-    ours(header).filter(move |(name, _)| *name == wanted).map(|(_, token)| token).take(MOST)
+    passes(header).filter(move |(name, _)| *name == wanted).map(|(_, token)| token).take(MOST)
 }
 
 /// The cookies that came with a purchase.
@@ -43,7 +45,8 @@ impl Jar<'_> {
                 && name.len() == new.len()
                 && name.bytes().skip(PREFIX.len()).all(|byte| byte.is_ascii_hexdigit())
         };
-        let mut others: Vec<_> = ours(self.header).filter(|(name, _)| is_droppable(name)).collect();
+        let mut others: Vec<_> =
+            passes(self.header).filter(|(name, _)| is_droppable(name)).collect();
         others.sort_by_cached_key(|(_, token)| {
             Reverse(Pass::unverified(token).map(|(pass, _)| pass.until))
         });
@@ -67,7 +70,7 @@ fn pairs(header: &str) -> impl Iterator<Item = &str> {
     header.split(';').map(str::trim).filter(|pair| !pair.is_empty())
 }
 
-fn ours(header: &str) -> impl Iterator<Item = (&str, &str)> {
+fn passes(header: &str) -> impl Iterator<Item = (&str, &str)> {
     pairs(header).filter(|pair| pair.starts_with(PREFIX)).filter_map(|pair| pair.split_once('='))
 }
 
@@ -79,7 +82,7 @@ mod tests {
     #[test]
     fn the_origin_gets_its_own_cookies_and_none_of_ours() {
         assert_eq!(
-            of_origin("a=1; x402-pass-01=t; b=x402-pass-; x402-pass-02=u"),
+            of_origin("a=1; x402-pass-01=t; b=x402-pass-; x402-page-02=u"),
             "a=1; b=x402-pass-"
         );
         assert_eq!(of_origin("x402-pass-01=t"), "");

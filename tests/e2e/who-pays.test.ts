@@ -86,7 +86,7 @@ test("where everyone pays, chosen bots can still go free", async () => {
 test("what is given free cannot be cached for those who should pay", async () => {
   for (const path of ["/news/a", "/trial/a"]) {
     const headers = { ...person, "cache-control": "max-age=600", "x402-payer": "0xforged" };
-    const response = await visit(`${path}?cacheable&gzip&cookies=2`, headers);
+    const response = await visit(`${path}?cacheable&cookies=2`, headers);
 
     const cacheHeaders = [...response.headers].filter(([name]) => /control|expires/.test(name));
     assert.deepEqual(cacheHeaders, [["cache-control", "no-store, private"]]);
