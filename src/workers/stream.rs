@@ -55,16 +55,24 @@ thread_local! {
 /// One request's part of a budget, given back on drop.
 pub struct Share {
     budget: &'static LocalKey<RefCell<Budget>>,
+    owner: String,
     id: u64,
 }
 
 impl Share {
     pub fn of(budget: &'static LocalKey<RefCell<Budget>>) -> Self {
-        Self { budget, id: budget.with_borrow_mut(Budget::new_share) }
+        Self::owned_by(budget, "")
+    }
+
+    /// One owner's shares cannot take the whole budget.
+    pub fn owned_by(budget: &'static LocalKey<RefCell<Budget>>, owner: &str) -> Self {
+        Self { budget, owner: owner.into(), id: budget.with_borrow_mut(Budget::new_share) }
     }
 
     fn grow(&self, bytes: usize) -> bool {
-        self.budget.with_borrow_mut(|budget| budget.grow(self.id, bytes, RuntimeClock.now()))
+        self.budget.with_borrow_mut(|budget| {
+            budget.grow_for(&self.owner, self.id, bytes, RuntimeClock.now())
+        })
     }
 
     fn release(&self) {
