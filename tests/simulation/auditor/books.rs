@@ -1,0 +1,113 @@
+//! The ledger against the chain: P5 and P7.
+
+use alloy_primitives::B256;
+use x402_edge_guard::ledger::{Delivery, PaymentState, Row};
+use x402_edge_guard::time::SECOND;
+
+use super::{Audit, Verdict, require};
+use crate::chain::{FINALITY, head_at, time_of};
+use crate::history::{Run, RunResult};
+
+impl Audit<'_> {
+    /// P7. Every authorization that we submitted has a row, and at rest every row is terminal.
+    /// A terminal state is what a final block showed when it was written, so it never changes.
+    pub(super) fn the_ledger_equals_the_chain(&self) -> Verdict {
+        for submission in &self.history.submissions {
+            let id = submission.authorization;
+            require!("P7", self.row(id).is_some(), "{id} was submitted and has no row");
+        }
+        for (at, row) in &self.history.rows {
+            let (id, state) = (row.authorization.id, row.state);
+            let last = self.row(id).unwrap().state;
+            if matches!(state, PaymentState::Unknown | PaymentState::Confirming) {
+                require!("P7", last != state, "{id} is still {state:?}");
+                continue;
+            }
+            require!("P7", last == state, "{id} went from {state:?} to {last:?}");
+            let truth = self.true_states(row, head_at(*at) - FINALITY);
+            require!("P7", truth.contains(&state), "{id} is {state:?}, not {truth:?}");
+
+            if state == PaymentState::Settled {
+                let (spend, named) = (self.chain.spend_of(&row.slot).unwrap(), row.spend.unwrap());
+                let is_true = (named.transaction, named.block_number, named.time_secs)
+                    == (spend.hash, spend.block, Some(time_of(spend.block) / SECOND));
+                require!("P7", is_true, "{id} names the wrong transfer");
+                let is_only =
+                    self.settled().all(|it| it.slot != row.slot || it.authorization.id == id);
+                require!("P7", is_only, "{id} is not the only settled row of its slot");
+            }
+        }
+        Ok(())
+    }
+
+    /// The states that the chain up to block `last` allows a row.
+    fn true_states(&self, row: &Row, last: u64) -> &'static [PaymentState] {
+        use PaymentState::*;
+        let own = row.authorization;
+        let Some(spend) = self.chain.spend_of(&row.slot).filter(|spend| spend.block <= last) else {
+            return if own.expires_at() <= time_of(last) { &[NotCharged] } else { &[Unknown] };
+        };
+        match spend.transfer {
+            Some(it) if it.id == own.id => &[Settled],
+            _ if own.expires_at() <= time_of(spend.block) => &[NotCharged],
+            // The payer made the same transfer with a signature that we have no row for.
+            Some(it) if (it.to, it.value) == (own.to, own.value) && self.row(it.id).is_none() => {
+                &[Settled, Superseded]
+            }
+            _ => &[Superseded],
+        }
+    }
+
+    /// P5. A transfer of an authorization that we submitted or ran the origin for, and any that we
+    /// served on, has a settled row. That says `delivered` if the buyer took delivery, and
+    /// otherwise `owed`.
+    ///
+    /// The exception: a delivery by a request that went dark may be listed as owed.
+    pub(super) fn every_charge_is_delivered_or_owed(&self) -> Verdict {
+        for spend in &self.chain.spends {
+            let (slot, nonce) = (spend.slot, spend.slot.nonce);
+            let Some(charge) = self.charge(&slot) else { continue };
+            let Some(row) = self.settled().find(|row| row.slot == slot) else {
+                let is_known = self.row(charge.id).is_some()
+                    || self.runs_on(slot).any(|run| run.caller.payment_id == charge.id)
+                    || self.served_on(slot).next().is_some();
+                require!("P5", !is_known, "the charge of slot {nonce} is not in the ledger");
+                continue;
+            };
+            let is_right = match row.delivery {
+                Delivery::Delivered => {
+                    self.served_on(slot)
+                        .any(|it| it.took_delivery() || it.buyer_left() && it.went_dark())
+                        || self.runs_on(slot).any(|run| self.counts_unseen(run))
+                }
+                Delivery::Owed => {
+                    !self.served_on(slot).any(|it| it.took_delivery() && !it.went_dark())
+                }
+                _ => false,
+            };
+            require!("P5", is_right, "slot {nonce} is wrongly listed as {:?}", row.delivery);
+        }
+        Ok(())
+    }
+
+    /// Whether a run is a delivery though the buyer saw none of it: it opened a pass, which any
+    /// retry can collect, or it had a side effect that the buyer walked away from.
+    pub(super) fn counts_unseen(&self, run: &Run) -> bool {
+        let visit = self.visit_of(run);
+        let terms = self.route(visit).terms;
+        let has_answered = matches!(run.result, RunResult::Succeeded(_) | RunResult::Cut);
+        terms.pass.is_some() && has_answered
+            || !terms.safe && visit.buyer_left() && (has_answered || visit.went_dark())
+    }
+
+    fn row(&self, authorization: B256) -> Option<&Row> {
+        let mut rows = self.history.rows.iter().map(|(_, row)| row);
+        rows.rfind(|row| row.authorization.id == authorization)
+    }
+
+    /// Newest first.
+    fn settled(&self) -> impl Iterator<Item = &Row> {
+        let rows = self.history.rows.iter().rev().map(|(_, row)| row);
+        rows.filter(|row| row.state == PaymentState::Settled)
+    }
+}

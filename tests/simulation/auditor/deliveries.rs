@@ -1,0 +1,140 @@
+//! Who got what, and when the origin ran: P1, P2, P3 and P8.
+
+use x402_edge_guard::time::SECOND;
+use x402_edge_guard::x402::Flow;
+
+use super::{Audit, Verdict, require};
+use crate::history::{Answer, Run, RunResult, Sender};
+
+impl Audit<'_> {
+    /// P1. When a paid response or a pass starts to leave, and when the origin starts in the
+    /// `upfront` flow, the route's price has reached the seller at the confirmation depth.
+    pub(super) fn no_paid_byte_before_payment(&self) -> Verdict {
+        for (v, visit) in self.visits() {
+            let (Some(receipt), Some((at, _))) = (visit.served_on(), &visit.answer) else {
+                continue;
+            };
+            let is_paid = self.was_paid(&receipt.slot, self.route(visit).price, *at);
+            require!("P1", is_paid, "v{v} was served unpaid");
+            let is_true = self.chain.spend_of(&receipt.slot).unwrap().hash == receipt.transaction;
+            require!("P1", is_true, "the receipt of v{v} names another transaction");
+        }
+        for run in &self.history.runs {
+            let route = self.route(self.visit_of(run));
+            let is_paid = self.was_paid(&self.slot_of(run), route.price, run.started);
+            let may_run = is_paid || route.terms.flow == Flow::Authorization;
+            require!("P1", may_run, "v{} ran an upfront route unpaid", run.visit);
+        }
+        Ok(())
+    }
+
+    /// P8. Whoever read a payment off the chain gets only refusals, and causes no origin run and
+    /// no submission. A payer is served only on its own payments, with what those bought.
+    pub(super) fn only_the_buyer_gets_the_response(&self) -> Verdict {
+        for (v, visit) in self.visits() {
+            if visit.request.sender == Sender::Watcher {
+                let is_refused = visit.answer().is_none() || visit.refusal().is_some();
+                require!("P8", is_refused, "the watcher v{v} was answered");
+                let has_acted = self.history.runs.iter().any(|run| run.visit == v)
+                    || self.history.submissions.iter().any(|submission| submission.visit == v);
+                require!("P8", !has_acted, "the watcher v{v} set the paywall to work");
+            }
+            if let Some(receipt) = visit.served_on() {
+                let is_own = receipt.slot.payer == visit.request.payment.slot.payer;
+                require!("P8", is_own, "v{v} was served on another payer's payment");
+            }
+            if let Some(Answer::Content { run, receipt, .. }) = visit.answer() {
+                let is_own = self.slot_of(&self.history.runs[*run]) == receipt.slot;
+                require!("P8", is_own, "v{v} got the response of another purchase");
+            }
+        }
+        Ok(())
+    }
+
+    /// P2. Runs on one slot never overlap, a payment has at most `max_runs` besides redirects, and
+    /// each further run needs every earlier one to have left nothing to hand over. All runs of one
+    /// payment for one request have one idempotency key, which no other slot has.
+    pub(super) fn one_payment_one_execution(&self) -> Verdict {
+        for (r, run) in self.history.runs.iter().enumerate() {
+            let visit = self.visit_of(run);
+            let mut count = u8::from(run.result != RunResult::Redirected);
+            for (e, earlier) in self.history.runs[..r].iter().enumerate() {
+                let same_key = earlier.caller.idempotency_key == run.caller.idempotency_key;
+                if self.slot_of(earlier) != self.slot_of(run) {
+                    require!("P2", !same_key, "runs {e} and {r} share an idempotency key");
+                    continue;
+                }
+                require!("P2", earlier.ended <= run.started, "runs {e} and {r} overlap");
+                if earlier.caller.payment_id == run.caller.payment_id
+                    && self.visit_of(earlier).request.path == visit.request.path
+                {
+                    require!("P2", same_key, "runs {e} and {r} differ in their idempotency key");
+                }
+                if same_key {
+                    count += u8::from(earlier.result != RunResult::Redirected);
+                    require!("P2", self.left_nothing(e, run), "run {r} repeats run {e}");
+                }
+            }
+            require!("P2", count <= self.route(visit).terms.max_runs, "run {r} is one too many");
+        }
+        Ok(())
+    }
+
+    /// Whether run number `e` gives no reason against the run `next`.
+    ///
+    /// The exception: a request that went dark may not have recorded what it did.
+    fn left_nothing(&self, e: usize, next: &Run) -> bool {
+        let (run, visit) = (&self.history.runs[e], self.visit_of(&self.history.runs[e]));
+        let is_its = |answer: &Answer| matches!(answer, Answer::Content { run, .. } if *run == e);
+        let mut takers = self.history.visits.iter().filter(|it| it.answer().is_some_and(is_its));
+        if takers.any(|taker| taker.took_delivery() && !taker.went_dark()) {
+            return false;
+        }
+        let RunResult::Succeeded(time_to_read) = run.result else { return true };
+        let route = self.route(visit);
+        let was_not_charged = visit.refusal().is_some_and(|refusal| refusal.status == 402);
+        let has_had_its_effect = !route.terms.safe && visit.refusal().is_none();
+        let could_be_kept = !route.too_large
+            && time_to_read < 3 * SECOND
+            && next.started < run.ended + route.terms.replay_window;
+        visit.went_dark() || was_not_charged || !(has_had_its_effect || could_be_kept)
+    }
+
+    /// P3. A response answers the very request that it was made for. All runs on one payment are
+    /// for one request, until the origin redirects it, and so is all content that one payment,
+    /// whether charged or not, fetches. A pass opens only its own route, and only while it lasts.
+    pub(super) fn one_payment_one_request(&self) -> Verdict {
+        for (r, run) in self.history.runs.iter().enumerate() {
+            let same_payment = |it: &&Run| it.caller.payment_id == run.caller.payment_id;
+            let Some(last) = self.history.runs[..r].iter().rfind(same_payment) else { continue };
+            let is_same = self.visit_of(last).request.path == self.visit_of(run).request.path;
+            let is_freed = last.result == RunResult::Redirected;
+            require!("P3", is_same || is_freed, "run {r} is for a second request");
+        }
+        for (v, visit) in self.visits() {
+            let (path, payment) = (visit.request.path, visit.request.payment.id());
+            match &visit.answer {
+                Some((_, Answer::Content { run, receipt, .. })) => {
+                    let made_for = self.visit_of(&self.history.runs[*run]).request.path;
+                    require!("P3", made_for == path, "v{v} got the response to another request");
+                    let has_other = self.visits().any(|(_, other)| {
+                        matches!(other.answer(), Some(Answer::Content { receipt: its, .. })
+                            if its.slot == receipt.slot || other.request.payment.id() == payment)
+                            && other.request.path != path
+                    });
+                    require!("P3", !has_other, "the payment of v{v} fetched two things");
+                }
+                Some((_, Answer::Pass(receipt))) => {
+                    let is_for_route = self.visits().any(|(_, it)| {
+                        it.request.payment.id() == receipt.payment_id
+                            && it.request.path.route == path.route
+                    });
+                    let lasts = receipt.pass_until.is_some_and(|until| until > visit.started);
+                    require!("P3", is_for_route && lasts, "v{v} was let in by the wrong pass");
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! The people in a seed: buyers who retry in every way, payers who cheat, and chain watchers.
+
+use alloy_primitives::Address;
+use x402_edge_guard::time::{HOUR, MINUTE, Millis, SECOND};
+
+use crate::history::{Answer, Extent, Payment, Request, Sender};
+use crate::shop::{Moved, Path, SELLER};
+use crate::sim::Sim;
+use crate::wallet::{PLENTY, Wallet};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Retry {
+    SamePayment,
+    /// What stock clients do.
+    NewNonce,
+    SameNonce,
+    /// Any of the payments that it has signed so far.
+    OldPayment,
+}
+
+/// One thing that a buyer wants, and how it goes about getting it.
+#[derive(Clone, Copy)]
+struct Errand {
+    wallet: Wallet,
+    path: Path,
+    key: Option<u8>,
+    habits: &'static [Retry],
+    life: Millis,
+    /// Version 1 clients echo no retry secret.
+    has_secret: bool,
+}
+
+pub fn populate(sim: &Sim) {
+    use Retry::*;
+    let dice = &sim.dice;
+    let balance = || if dice.percent(12) { dice.pick(&[10, 25, 35]) } else { PLENTY };
+    let wallets = [0, 1].map(|number| Wallet::open(sim, number, balance()));
+
+    for _ in 0..dice.pick(&[1, 1, 2, 2, 3]) {
+        let path = Path::new(dice.pick(&[0, 0, 0, 1]), dice.pick(&[0, 0, 1]));
+        let errand = Errand {
+            wallet: wallets[dice.pick(&[0, 0, 0, 0, 1])],
+            path,
+            // A key belongs to one request, and two errands for that request may share it.
+            key: dice
+                .percent(40)
+                .then(|| path.route as u8 * 4 + path.item * 2 + dice.pick(&[0, 1])),
+            habits: dice.pick(&[
+                &[SamePayment][..],
+                &[NewNonce],
+                &[NewNonce],
+                &[SameNonce, SamePayment],
+                &[SamePayment, NewNonce, SameNonce, OldPayment],
+            ]),
+            life: dice.pick(&[20 * SECOND, MINUTE, 5 * MINUTE]),
+            has_secret: dice.percent(90),
+        };
+        sim.spawn(async move |sim| errand.run(&sim).await);
+    }
+    if dice.percent(35) {
+        sim.spawn(watch_the_chain);
+    }
+}
+
+impl Errand {
+    async fn run(self, sim: &Sim) {
+        let dice = &sim.dice;
+        sim.pause(0..=dice.pick(&[50, 5 * SECOND, 30 * SECOND])).await;
+        let mut payments = Vec::new();
+        for _ in 0..dice.roll(2..=6) {
+            let payment = self.next_payment(sim, &mut payments);
+            let request =
+                Request { sender: Sender::Buyer, payment, path: self.path, key: self.key };
+            if dice.percent(20) {
+                let twin =
+                    Request { payment: self.next_payment(sim, &mut payments), ..request.clone() };
+                sim.spawn(async move |sim| {
+                    sim.pause(0..=sim.dice.pick(&[20, 5 * SECOND, 40 * SECOND])).await;
+                    fetch(&sim, twin).await;
+                });
+            }
+            if dice.percent(12) {
+                let request = request.clone();
+                sim.spawn(async move |sim| self.cheat(&sim, request).await);
+            }
+            // Even a whole response may be lost on its way.
+            if fetch(sim, request).await && dice.percent(60) {
+                return;
+            }
+            let waits = [0, 0, SECOND, SECOND, 10 * SECOND, 10 * SECOND, MINUTE, 2 * MINUTE];
+            let long_wait = dice.pick(&[30 * MINUTE, 30 * MINUTE, 40 * HOUR]);
+            sim.pause(0..=if dice.percent(6) { long_wait } else { dice.pick(&waits) }).await;
+        }
+    }
+
+    fn next_payment(&self, sim: &Sim, payments: &mut Vec<Payment>) -> Payment {
+        let nonce = match (sim.dice.pick(self.habits), payments.last()) {
+            (Retry::NewNonce, _) | (_, None) => sim.dice.word(),
+            (Retry::SameNonce, Some(last)) => last.slot.nonce,
+            (Retry::SamePayment, Some(last)) => return last.clone(),
+            (Retry::OldPayment, _) => {
+                return payments[sim.dice.roll(0..=payments.len() as u64 - 1) as usize].clone();
+            }
+        };
+        let price = sim.shop.route(self.path).price;
+        let mut payment = self.wallet.sign(sim, nonce, SELLER, price, self.life);
+        payment.secret = payment.secret.filter(|_| self.has_secret);
+        payments.push(payment.clone());
+        payment
+    }
+
+    /// Does with a payment what its payer can, while the paywall may be working on it.
+    async fn cheat(&self, sim: &Sim, request: Request) {
+        let (dice, slot) = (&sim.dice, request.payment.slot);
+        sim.pause(0..=dice.pick(&[600, 4 * SECOND, MINUTE])).await;
+        let path = Path::new(dice.pick(&[0, 1]), 2);
+        let price = sim.shop.route(path).price;
+        let sign = |nonce, to, value| self.wallet.sign(sim, nonce, to, value, self.life);
+        let elsewhere = Address::repeat_byte(0xee);
+        let spend = |payment: Option<Payment>| {
+            let slot = payment.as_ref().map_or(slot, |it| it.slot);
+            let transfer = payment.map(|it| it.signed.authorization);
+            sim.trace(format_args!("the payer spends slot {}: {transfer:?}", slot.nonce));
+            sim.chain().send(slot, transfer, 1, dice);
+        };
+        let payment = match dice.roll(0..=8) {
+            0 => return spend(None),
+            1 => return spend(Some(request.payment)),
+            2 => return spend(Some(sign(slot.nonce, elsewhere, price))),
+            3 => return spend(Some(sign(slot.nonce, SELLER, dice.pick(&[1, price])))),
+            4 => {
+                let balance = sim.chain().balance(slot.payer).to::<u64>();
+                let all = sign(dice.word(), elsewhere, balance);
+                return if balance < PLENTY / 2 {
+                    spend(Some(all))
+                };
+            }
+            5 => sign(slot.nonce, SELLER, price),
+            6 => sign(dice.word(), SELLER, price),
+            _ => request.payment,
+        };
+        fetch(sim, Request { sender: Sender::Cheat, payment, path, key: self.key }).await;
+    }
+}
+
+/// Follows a redirect with the same headers, and returns whether the goods came.
+pub async fn fetch(sim: &Sim, mut request: Request) -> bool {
+    let mut answer = sim.send(&request).await;
+    let follows = sim.shop.route(request.path).moved == Some(Moved::ToSamePrice);
+    if follows && matches!(answer, Some(Answer::Redirect)) {
+        request.path = request.path.target();
+        answer = sim.send(&request).await;
+    }
+    matches!(answer, Some(Answer::Pass(_) | Answer::Content { extent: Extent::Whole, .. }))
+}
+
+/// Rebuilds requests from the transactions that we broadcast. It guesses all but the secret.
+async fn watch_the_chain(sim: Sim) {
+    for _ in 0..4 {
+        sim.pause(0..=sim.dice.pick(&[3 * SECOND, 15 * SECOND, MINUTE])).await;
+        let seen = {
+            let history = sim.history.borrow();
+            let public = history.submissions.iter().rfind(|it| it.broadcast);
+            let mut requests = history.visits.iter().map(|visit| &visit.request);
+            public.and_then(|it| {
+                requests.rfind(|sent| sent.payment.id() == it.authorization).cloned()
+            })
+        };
+        if let Some(mut request) = seen {
+            request.sender = Sender::Watcher;
+            request.payment.secret = sim.dice.percent(50).then(|| sim.dice.word());
+            fetch(&sim, request).await;
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The model chain: an EIP-3009 token, a mempool, and reorgs of the blocks above the depth.
+//!
+//! Only blocks with a spend are kept, so a day of empty ones costs nothing.
+
+use std::collections::BTreeMap;
+
+use alloy_primitives::{Address, B256, U256};
+use x402_edge_guard::chain::Block;
+use x402_edge_guard::time::{HOUR, Millis, SECOND};
+use x402_edge_guard::x402::SlotKey;
+use x402_edge_guard::x402::eip3009::Authorization;
+
+use crate::dice::Dice;
+use crate::executor::START;
+
+pub const BLOCK_MS: Millis = 2 * SECOND;
+/// How far the final block is behind the head.
+pub const FINALITY: u64 = 10;
+const GENESIS: Millis = START - HOUR;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Transaction {
+    pub hash: B256,
+    pub slot: SlotKey,
+    /// Absent for a cancellation.
+    pub transfer: Option<Authorization>,
+    /// The block that has it, or will try it.
+    pub block: u64,
+}
+
+#[derive(Default)]
+pub struct ModelChain {
+    pub head: u64,
+    /// The transactions that succeeded, oldest first.
+    pub spends: Vec<Transaction>,
+    mempool: Vec<Transaction>,
+    /// The first block that each reorg replaced.
+    forks: Vec<u64>,
+    deposits: BTreeMap<Address, U256>,
+}
+
+pub fn head_at(time: Millis) -> u64 {
+    (time - GENESIS) / BLOCK_MS
+}
+
+pub fn time_of(block: u64) -> Millis {
+    GENESIS + block * BLOCK_MS
+}
+
+impl ModelChain {
+    pub fn mine_until(&mut self, now: Millis) {
+        self.head = head_at(now);
+        while self.mempool.first().is_some_and(|next| next.block <= self.head) {
+            let transaction = self.mempool.remove(0);
+            if self.would_succeed(&transaction) {
+                self.spends.push(transaction);
+            }
+        }
+    }
+
+    /// Returns the transaction's hash. It is tried `blocks` from now.
+    pub fn send(
+        &mut self,
+        slot: SlotKey,
+        transfer: Option<Authorization>,
+        blocks: u64,
+        dice: &Dice,
+    ) -> B256 {
+        let hash = dice.word();
+        self.queue(Transaction { hash, slot, transfer, block: self.head + blocks });
+        hash
+    }
+
+    /// Replaces the newest `blocks`. Their transactions move to another block, or are dropped.
+    pub fn reorg(&mut self, blocks: u64, dice: &Dice) {
+        let first = self.head + 1 - blocks;
+        self.forks.push(first);
+        let kept = self.spends.partition_point(|spend| spend.block < first);
+        for orphan in self.spends.split_off(kept) {
+            if dice.percent(60) {
+                self.queue(Transaction { block: dice.roll(first..=self.head + 8), ..orphan });
+            }
+        }
+    }
+
+    pub fn deposit(&mut self, wallet: Address, amount: u64) {
+        *self.deposits.entry(wallet).or_default() += U256::from(amount);
+    }
+
+    pub fn balance(&self, wallet: Address) -> U256 {
+        let own = self.spends.iter().filter(|spend| spend.slot.payer == wallet);
+        let spent: U256 = own.filter_map(|spend| spend.transfer).map(|it| it.value).sum();
+        self.deposits[&wallet] - spent
+    }
+
+    pub fn spend_of(&self, slot: &SlotKey) -> Option<&Transaction> {
+        self.spends.iter().find(|spend| spend.slot == *slot)
+    }
+
+    pub fn block(&self, number: u64) -> Block {
+        let fork = self.forks.iter().rposition(|first| *first <= number).map_or(0, |at| at + 1);
+        let hash = U256::from(number << 8 | fork as u64).into();
+        Block { number, hash, time_secs: time_of(number) / SECOND }
+    }
+
+    fn queue(&mut self, transaction: Transaction) {
+        let place = self.mempool.partition_point(|other| other.block <= transaction.block);
+        self.mempool.insert(place, transaction);
+    }
+
+    fn would_succeed(&self, transaction: &Transaction) -> bool {
+        let secs = time_of(transaction.block) / SECOND;
+        self.spend_of(&transaction.slot).is_none()
+            && transaction.transfer.is_none_or(|it| {
+                (it.valid_after_secs + 1..it.valid_before_secs).contains(&secs)
+                    && it.value <= self.balance(transaction.slot.payer)
+            })
+    }
+}

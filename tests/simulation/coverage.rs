@@ -1,0 +1,115 @@
+//! The cases that seeds reach. A simulation that stops reaching one proves less than it seems to.
+
+use x402_edge_guard::ledger::{Delivery, PaymentState, Row};
+use x402_edge_guard::refusal::Code;
+
+use crate::faults;
+use crate::history::{Answer, Extent, History, Sender, Visit};
+use crate::sim::Sim;
+
+type Case = (&'static str, fn(&History) -> bool);
+
+const CASES: &[Case] = &[
+    ("a stored response is sent", |it| {
+        it.visits.iter().enumerate().any(|(v, visit)| {
+            matches!(visit.answer(), Some(Answer::Content { run, .. }) if it.runs[*run].visit != v)
+        })
+    }),
+    ("a new nonce is served on an earlier one", |it| {
+        any(it, |v| v.served_on().is_some_and(|paid| paid.slot != v.request.payment.slot))
+    }),
+    ("a nonce signed again is served on its first signature", |it| {
+        any(it, |Visit { request, .. }| {
+            let sent = &request.payment;
+            it.visits
+                .iter()
+                .filter(|v| v.request.payment.id() == sent.id())
+                .filter_map(Visit::served_on)
+                .any(|paid| paid.slot == sent.slot && paid.payment_id != sent.id())
+        })
+    }),
+    ("a retry submits an earlier payment", |it| {
+        it.submissions.iter().any(|sent| it.visits[sent.visit].request.payment.slot != sent.slot)
+    }),
+    ("a debt is redeemed", |it| {
+        row(it, |owed| {
+            owed.delivery == Delivery::Owed
+                && row(it, |later| later.slot == owed.slot && later.delivery == Delivery::Delivered)
+        })
+    }),
+    ("a reorg takes a transfer back", |it| {
+        row(it, |seen| {
+            seen.state == PaymentState::Confirming
+                && row(it, |later| {
+                    later.authorization == seen.authorization
+                        && later.revision > seen.revision
+                        && later.state == PaymentState::Unknown
+                })
+        })
+    }),
+    ("a pass lets a request in", |it| any(it, |v| matches!(v.answer(), Some(Answer::Pass(_))))),
+    ("a redirect's target is served", |it| {
+        any(it, |v| v.request.path.is_target && v.took_delivery())
+    }),
+    ("a buyer cuts a stream", |it| {
+        any(it, |v| matches!(v.answer(), Some(Answer::Content { extent: Extent::CutByBuyer, .. })))
+    }),
+    ("a request dies while it delivers", |it| any(it, |v| v.crashed && v.served_on().is_some())),
+    ("a watcher is shown a receipt", |it| {
+        any(it, |v| {
+            v.request.sender == Sender::Watcher
+                && v.refusal().is_some_and(|it| it.receipt.is_some())
+        })
+    }),
+    ("a row is settled and owed", |it| {
+        row(it, |row| row.state == PaymentState::Settled && row.delivery == Delivery::Owed)
+    }),
+    ("a row is not charged", |it| row(it, |row| row.state == PaymentState::NotCharged)),
+    ("a row is superseded", |it| row(it, |row| row.state == PaymentState::Superseded)),
+];
+
+const CODES: &[Code] = &[
+    Code::AttemptsExhausted,
+    Code::ChainUnavailable,
+    Code::FacilitatorUnavailable,
+    Code::IdempotencyKeyReused,
+    Code::NonceAlreadyReserved,
+    Code::NonceAlreadyUsed,
+    Code::NonceExpired,
+    Code::NonceResourceMismatch,
+    Code::NotFinal,
+    Code::OriginFailed,
+    Code::OriginTimeout,
+    Code::ReplayExpired,
+    Code::ResponseNotStored,
+    Code::RunsExhausted,
+    Code::SettleFailed,
+    Code::SettlementUnknown,
+    Code::StoreUnavailable,
+    Code::VerifyFailed,
+];
+
+fn any(history: &History, test: impl Fn(&Visit) -> bool) -> bool {
+    history.visits.iter().any(test)
+}
+
+fn row(history: &History, test: impl Fn(&Row) -> bool) -> bool {
+    history.rows.iter().any(|(_, row)| test(row))
+}
+
+/// The name of every case, refusal and fault that seeds must reach.
+pub fn names() -> impl Iterator<Item = String> {
+    (CASES.iter().map(|(name, _)| name.to_string()))
+        .chain(CODES.iter().map(|code| format!("refusal {}", code.name())))
+        .chain(faults::ALL.iter().map(|fault| format!("fault {fault:?}")))
+}
+
+/// For each of [`names`], whether this run reached it.
+pub fn reached(sim: &Sim) -> Vec<bool> {
+    let history = sim.history.borrow();
+    let was_sent = |code: &Code| any(&history, |v| v.refusal().is_some_and(|it| it.code == *code));
+    (CASES.iter().map(|(_, is_reached)| is_reached(&history)))
+        .chain(CODES.iter().map(was_sent))
+        .chain(faults::ALL.iter().map(|fault| sim.faults.has_struck(*fault)))
+        .collect()
+}

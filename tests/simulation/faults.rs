@@ -1,0 +1,120 @@
+//! Everything that can go wrong, and when it does.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use x402_edge_guard::time::{MINUTE, Millis, SECOND};
+
+use crate::dice::Dice;
+use crate::executor::START;
+
+macro_rules! faults {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Fault { $($(#[$doc])* $name,)* }
+
+        pub const ALL: &[Fault] = &[$(Fault::$name),*];
+    };
+}
+
+faults! {
+    FrontCrashes,
+    AlarmCrashes,
+    AlarmIsLate,
+    AlarmRepeats,
+    SlotCallIsLost,
+    SlotReplyIsLost,
+    /// The caller gives up, and the call arrives afterwards.
+    SlotCallIsLate,
+    SlotCallRepeats,
+    SlotIsSlow,
+    PayerCallIsLost,
+    PayerReplyIsLost,
+    PayerCallIsLate,
+    PayerCallRepeats,
+    PayerIsSlow,
+    LedgerCallIsLost,
+    LedgerReplyIsLost,
+    LedgerCallIsLate,
+    LedgerCallRepeats,
+    LedgerIsSlow,
+    VerifyFails,
+    /// It passes a payment whose wallet is empty or whose slot is spent.
+    VerifyLies,
+    SettleCallIsLost,
+    SettleReplyIsLost,
+    SettleRefuses,
+    SettleClaimsSuccess,
+    SettleClaimsFailure,
+    /// It broadcasts, and says that it has not.
+    SettleDeniesBroadcast,
+    TransactionIsSlow,
+    TransactionIsDropped,
+    /// Somebody copies our transaction and gets it in first.
+    Preemption,
+    Reorg,
+    NodeFails,
+    NodeLags,
+    OriginErrs,
+    OriginIsUnreachable,
+    OriginIsSlow,
+    OriginCuts,
+    StreamIsLong,
+    BuyerLeaves,
+}
+
+/// After this nothing fails at random, so that everything can come to rest.
+const CALM_AT: Millis = START + 45 * MINUTE;
+
+pub struct Faults {
+    percent: [u64; ALL.len()],
+    /// For a scenario: the occasions, counted from 1, on which a fault strikes.
+    script: Vec<(Fault, Range<u64>)>,
+    occasions: [Cell<u64>; ALL.len()],
+    struck: [Cell<bool>; ALL.len()],
+    pub node_outage: Range<Millis>,
+    pub ledger_outage: Range<Millis>,
+}
+
+impl Faults {
+    pub fn scripted(script: &[(Fault, Range<u64>)]) -> Self {
+        Self {
+            percent: [0; _],
+            script: script.to_vec(),
+            occasions: [const { Cell::new(0) }; _],
+            struck: [const { Cell::new(false) }; _],
+            node_outage: 0..0,
+            ledger_outage: 0..0,
+        }
+    }
+
+    /// A few kinds at a time, and those often: with all of them at once no purchase gets far.
+    pub fn random(dice: &Dice) -> Self {
+        let share = dice.pick(&[0, 10, 10, 20, 20, 20, 35, 35, 60]);
+        let rate = |()| if dice.percent(share) { dice.pick(&[4, 12, 30, 50]) } else { 0 };
+        let outage = || {
+            let from = START + dice.roll(0..=20 * SECOND);
+            let length = dice.pick(&[10 * SECOND, 2 * MINUTE, 90 * MINUTE]);
+            if dice.percent(share / 2) { from..from + length } else { 0..0 }
+        };
+        Self {
+            percent: [(); _].map(rate),
+            node_outage: outage(),
+            ledger_outage: outage(),
+            ..Self::scripted(&[])
+        }
+    }
+
+    pub fn strikes(&self, fault: Fault, dice: &Dice, now: Millis) -> bool {
+        let (occasions, percent) = (&self.occasions[fault as usize], self.percent[fault as usize]);
+        occasions.set(occasions.get() + 1);
+        let strikes = percent > 0 && now < CALM_AT && dice.percent(percent)
+            || self.script.iter().any(|(it, when)| *it == fault && when.contains(&occasions.get()));
+        self.struck[fault as usize].update(|struck| struck || strikes);
+        strikes
+    }
+
+    pub fn has_struck(&self, fault: Fault) -> bool {
+        self.struck[fault as usize].get()
+    }
+}

@@ -1,0 +1,240 @@
+//! The front Worker: one request's [`World`], around the real `gate::serve`.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use alloy_primitives::B256;
+use x402_edge_guard::chain::Chain;
+use x402_edge_guard::gate::{self, Buyer, Outcome, RelayEnd, Relayed, Response, Served, World};
+use x402_edge_guard::http::Head;
+use x402_edge_guard::outage::Outage;
+use x402_edge_guard::payer::{self, Payers};
+use x402_edge_guard::slot::{self, Slots};
+use x402_edge_guard::time::{Clock, DAY, Millis, SECOND};
+use x402_edge_guard::x402::{Receipt, SlotKey};
+
+use crate::executor::Signal;
+use crate::faults::Fault;
+use crate::history::{Answer, Extent, Request, Visit};
+use crate::origin::Body;
+use crate::sim::Sim;
+
+/// How long the platform lets a request work on after its buyer has left.
+const WAIT_UNTIL: Millis = 30 * SECOND;
+/// A call that takes this long may cost the caller its lease.
+const SLOW_CALL: Millis = 4 * SECOND;
+
+pub struct Front {
+    pub sim: Sim,
+    pub visit: usize,
+    pub request: Request,
+    leaves_at: Millis,
+    /// Raised when the buyer has all that it will get.
+    closed: Signal,
+    last_slot_call_failed: Cell<bool>,
+}
+
+impl Sim {
+    /// Sends a request, and returns what the buyer has when the connection ends.
+    pub async fn send(&self, request: &Request) -> Option<Answer> {
+        let longest = self.dice.pick(&[SECOND, 4 * SECOND, 8 * SECOND, 40 * SECOND]);
+        let leaves = self.strikes(Fault::BuyerLeaves);
+        self.send_and_leave(request, if leaves { self.dice.roll(1..=longest) } else { DAY }).await
+    }
+
+    pub async fn send_and_leave(&self, request: &Request, patience: Millis) -> Option<Answer> {
+        let (visit, started) = (self.history.borrow().visits.len(), self.now());
+        let Request { sender, payment, path, key } = request;
+        let (id, nonce, leaves_at) = (payment.id(), payment.slot.nonce, started + patience);
+        self.trace(format_args!(
+            "v{visit} {sender:?} sends {id} in slot {nonce} for {path:?}, key {key:?}, for {patience} ms"
+        ));
+        self.history.borrow_mut().visits.push(Visit {
+            request: request.clone(),
+            started,
+            leaves_at,
+            answer: None,
+            ended: started,
+            crashed: false,
+            lost_slot: false,
+            lost_payer: false,
+        });
+        let front = Rc::new(Front {
+            sim: self.clone(),
+            visit,
+            request: request.clone(),
+            leaves_at,
+            closed: Signal::default(),
+            last_slot_call_failed: Cell::new(false),
+        });
+        self.clock.spawn(front.clone().serve());
+        self.clock.within(patience, front.closed.wait(&self.clock)).await?;
+        self.history.borrow().visits[visit].answer().cloned()
+    }
+}
+
+impl Front {
+    async fn serve(self: Rc<Self>) {
+        let sim = &self.sim;
+        let order = sim.shop.order(&self.request, sim.now());
+        let awaits = sim.dice.pick(&[25, 50, 100]);
+        let work = sim.may_crash(Fault::FrontCrashes, awaits, gate::serve(&*self, &order));
+        match self.within(self.leaves_at + WAIT_UNTIL - sim.now(), work).await.flatten() {
+            Some(Ok(Served { outcome: Outcome::Pass, receipt, .. })) => {
+                self.answer(Answer::Pass(receipt.expect("a pass comes with its receipt")));
+            }
+            Some(Ok(_)) => {}
+            Some(Err(refusal)) => self.answer(Answer::Refused(refusal)),
+            None => {
+                sim.trace(format_args!("v{} dies", self.visit));
+                self.note(|visit| visit.crashed = true);
+            }
+        }
+        self.note(|visit| visit.ended = sim.now());
+        self.break_off();
+    }
+
+    fn note(&self, change: impl FnOnce(&mut Visit)) {
+        change(&mut self.sim.history.borrow_mut().visits[self.visit]);
+    }
+
+    fn answer(&self, answer: Answer) {
+        match &answer {
+            Answer::Refused(it) => {
+                self.sim.trace(format_args!("v{} gets {} {:?}", self.visit, it.status, it.code))
+            }
+            other => self.sim.trace(format_args!("v{} gets {other:?}", self.visit)),
+        }
+        let answer = (self.now(), answer);
+        self.note(|visit| assert!(visit.answer.replace(answer).is_none(), "a second response"));
+    }
+
+    fn extend(&self, to: Extent) {
+        self.sim.trace(format_args!("v{} has {to:?}", self.visit));
+        self.note(|visit| {
+            if let Some((_, Answer::Content { extent, .. })) = &mut visit.answer {
+                *extent = to;
+            }
+        });
+    }
+
+    /// Returns whether the buyer is still there at that time.
+    async fn stays_until(&self, at: Millis) -> bool {
+        self.sim.clock.sleep_until(at.min(self.leaves_at)).await;
+        !self.has_left()
+    }
+}
+
+impl World for Front {
+    fn chain(&self) -> &impl Chain {
+        &self.sim
+    }
+
+    fn random(&self) -> Result<B256, Outage> {
+        Ok(self.sim.dice.word())
+    }
+}
+
+impl Clock for Front {
+    fn now(&self) -> Millis {
+        self.sim.now()
+    }
+
+    async fn sleep(&self, duration: Millis) {
+        self.sim.clock.sleep(duration).await;
+    }
+}
+
+/// Notes a call that took long, even if the paywall drops it.
+struct SlotCall<'a>(&'a Front, Millis);
+
+impl Drop for SlotCall<'_> {
+    fn drop(&mut self) {
+        let Self(front, started) = *self;
+        front.note(|visit| visit.lost_slot |= front.now() - started >= SLOW_CALL);
+    }
+}
+
+impl Slots for Front {
+    async fn call_slot(
+        &self,
+        slot: &SlotKey,
+        call: &slot::Call,
+        body: &[u8],
+    ) -> Result<slot::Reply, Outage> {
+        let _timed = SlotCall(self, self.now());
+        let reply = self.sim.call_slot(slot, call, body).await;
+        let failed_before = self.last_slot_call_failed.replace(reply.is_err());
+        self.note(|visit| visit.lost_slot |= failed_before && reply.is_err());
+        reply
+    }
+}
+
+impl Payers for Front {
+    async fn call_payer(
+        &self,
+        slot: &SlotKey,
+        call: &payer::Call,
+    ) -> Result<payer::Answer, Outage> {
+        self.note(|visit| visit.lost_payer = true);
+        let answer = self.sim.call_payer(slot, call).await;
+        self.note(|visit| visit.lost_payer = answer.is_err());
+        answer
+    }
+}
+
+impl Buyer for Front {
+    fn has_left(&self) -> bool {
+        self.now() >= self.leaves_at
+    }
+
+    async fn leaves(&self) {
+        self.sim.clock.sleep_until(self.leaves_at).await;
+    }
+
+    fn respond(&self, _: &Head, response: Response<Body>, receipt: Option<&Receipt>) {
+        self.answer(match response {
+            Response::Failure(_) => Answer::OriginError,
+            Response::Redirect => Answer::Redirect,
+            Response::Replay(copy) | Response::Collected(copy) => Answer::Content {
+                run: Body::run_of(&copy),
+                receipt: receipt.expect("a paid response comes with its receipt").clone(),
+                extent: if self.has_left() { Extent::Nothing } else { Extent::Whole },
+            },
+        });
+        self.break_off();
+    }
+
+    async fn relay(
+        &self,
+        _: &Head,
+        body: Body,
+        receipt: &Receipt,
+        cap: usize,
+        drain: Millis,
+    ) -> Relayed {
+        let (run, receipt) = (body.run, receipt.clone());
+        self.answer(Answer::Content { run, receipt, extent: Extent::Nothing });
+
+        let mut end = RelayEnd::BuyerLeftBeforeFirstByte;
+        if self.stays_until(body.first_byte_at).await {
+            self.extend(Extent::Part);
+            if self.stays_until(body.ends_at.max(self.now() + 20)).await {
+                if body.is_cut {
+                    return Relayed { end: RelayEnd::OriginCut, copy: None };
+                }
+                self.extend(Extent::Whole);
+                self.break_off();
+                return Relayed { end: RelayEnd::Complete, copy: body.copy(cap) };
+            }
+            self.extend(Extent::CutByBuyer);
+            end = RelayEnd::BuyerCut;
+        }
+        let rest = self.within(drain, self.sim.clock.sleep_until(body.ends_at)).await;
+        Relayed { end, copy: rest.and_then(|()| body.copy(cap)) }
+    }
+
+    fn break_off(&self) {
+        self.closed.raise(&self.sim.clock);
+    }
+}

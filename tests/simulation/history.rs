@@ -1,0 +1,161 @@
+//! What buyers, the origin, the facilitator and the ledger saw. Nothing here comes from a slot.
+
+use alloy_primitives::B256;
+use x402_edge_guard::gate::Caller;
+use x402_edge_guard::ledger::Row;
+use x402_edge_guard::refusal::Refusal;
+use x402_edge_guard::time::Millis;
+use x402_edge_guard::x402::eip3009::Signed;
+use x402_edge_guard::x402::{Receipt, SlotKey};
+
+use crate::shop::Path;
+
+#[derive(Default)]
+pub struct History {
+    pub visits: Vec<Visit>,
+    pub runs: Vec<Run>,
+    pub submissions: Vec<Submission>,
+    /// Every row that the ledger took, and when.
+    pub rows: Vec<(Millis, Row)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Payment {
+    pub slot: SlotKey,
+    pub signed: Signed,
+    pub secret: Option<B256>,
+}
+
+impl Payment {
+    pub fn id(&self) -> B256 {
+        self.signed.authorization.id
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub sender: Sender,
+    pub payment: Payment,
+    pub path: Path,
+    pub key: Option<u8>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sender {
+    Buyer,
+    /// The payer, trying a payment or a key on a second request.
+    Cheat,
+    /// Somebody who read the payment off the chain.
+    Watcher,
+}
+
+/// One request to the paywall.
+#[derive(Debug, Clone)]
+pub struct Visit {
+    pub request: Request,
+    pub started: Millis,
+    pub leaves_at: Millis,
+    pub answer: Option<(Millis, Answer)>,
+    /// When the front Worker finished or died.
+    pub ended: Millis,
+    pub crashed: bool,
+    /// A call to a slot took seconds, or failed twice running.
+    pub lost_slot: bool,
+    /// Its last call to the Payer failed.
+    pub lost_payer: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Answer {
+    /// The response that origin run number `run` made.
+    Content {
+        run: usize,
+        receipt: Receipt,
+        extent: Extent,
+    },
+    Pass(Receipt),
+    Redirect,
+    OriginError,
+    Refused(Refusal),
+}
+
+/// How much of a response reached the buyer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Nothing,
+    Part,
+    /// A part, and then the buyer hung up.
+    CutByBuyer,
+    Whole,
+}
+
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub visit: usize,
+    pub caller: Caller,
+    pub started: Millis,
+    /// When it answered, or the paywall stopped waiting.
+    pub ended: Millis,
+    pub result: RunResult,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RunResult {
+    Failed,
+    Redirected,
+    /// A good head, and a body that breaks off.
+    Cut,
+    /// A whole response, which takes that long to read.
+    Succeeded(Millis),
+}
+
+/// One call of `/settle`.
+#[derive(Debug, Clone)]
+pub struct Submission {
+    pub visit: usize,
+    pub slot: SlotKey,
+    pub authorization: B256,
+    pub at: Millis,
+    pub broadcast: bool,
+    /// The facilitator said that it had broadcast nothing.
+    pub refused: bool,
+}
+
+impl Visit {
+    pub fn answer(&self) -> Option<&Answer> {
+        self.answer.as_ref().map(|(_, answer)| answer)
+    }
+
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self.answer()? {
+            Answer::Refused(refusal) => Some(refusal),
+            _ => None,
+        }
+    }
+
+    /// The receipt under which paid bytes or a pass went out.
+    pub fn served_on(&self) -> Option<&Receipt> {
+        match self.answer()? {
+            Answer::Content { receipt, .. } | Answer::Pass(receipt) => Some(receipt),
+            _ => None,
+        }
+    }
+
+    /// The buyer has the goods, or chose to stop reading them.
+    pub fn took_delivery(&self) -> bool {
+        use Extent::{CutByBuyer, Whole};
+        matches!(
+            self.answer(),
+            Some(Answer::Pass(_) | Answer::Content { extent: Whole | CutByBuyer, .. })
+        )
+    }
+
+    pub fn buyer_left(&self) -> bool {
+        self.leaves_at <= self.ended
+    }
+
+    /// The slot may not have heard how this visit ended.
+    pub fn went_dark(&self) -> bool {
+        self.crashed || self.lost_slot
+    }
+}

@@ -1,0 +1,136 @@
+//! Runs the real paid flow, slot and payer rules in a hostile, deterministic world, and audits
+//! the promises. See `docs/simulation.md`.
+//!
+//! `SEEDS=n` sets how many seeds run; `SEED=n` replays one with its trace.
+
+#![cfg(not(target_arch = "wasm32"))]
+
+mod auditor;
+mod buyers;
+mod chain;
+mod coverage;
+mod dice;
+mod executor;
+mod facilitator;
+mod faults;
+mod front;
+mod history;
+mod network;
+mod node;
+mod objects;
+mod origin;
+mod shop;
+mod sim;
+mod wallet;
+
+use std::collections::BTreeMap;
+use std::{env, panic, thread};
+
+use auditor::Breach;
+use dice::Dice;
+use faults::Faults;
+use shop::Shop;
+use sim::Sim;
+
+const DEFAULT_SEEDS: u64 = 10_000;
+
+fn world(seed: u64, is_traced: bool) -> Sim {
+    let dice = Dice::new(seed);
+    let (shop, faults) = (Shop::random(&dice), Faults::random(&dice));
+    let sim = Sim::new(dice, shop, faults, is_traced);
+    sim.trace(format_args!("{:?}", sim.shop));
+    buyers::populate(&sim);
+    sim
+}
+
+/// Returns the cases that the seed reached.
+fn play(seed: u64, is_traced: bool) -> Result<Vec<bool>, Breach> {
+    let played = panic::catch_unwind(|| {
+        let sim = world(seed, is_traced);
+        sim.finish().map(|()| coverage::reached(&sim))
+    });
+    played.unwrap_or_else(|_| Err(Breach::new("panic", "see its message above")))
+}
+
+/// For each case, how many seeds reached it; and the seeds that failed.
+#[derive(Default)]
+struct Tally {
+    reached: Vec<u64>,
+    failed: BTreeMap<u64, Breach>,
+}
+
+impl Tally {
+    fn of(seeds: impl Iterator<Item = u64>) -> Self {
+        let mut tally = Self::default();
+        for seed in seeds {
+            match play(seed, false) {
+                Ok(reached) => tally.count(reached.into_iter().map(u64::from)),
+                Err(breach) => drop(tally.failed.insert(seed, breach)),
+            }
+        }
+        tally
+    }
+
+    fn count(&mut self, reached: impl ExactSizeIterator<Item = u64>) {
+        self.reached.resize(self.reached.len().max(reached.len()), 0);
+        self.reached.iter_mut().zip(reached).for_each(|(sum, more)| *sum += more);
+    }
+
+    fn on_every_core(seeds: u64) -> Self {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let share = |core| thread::spawn(move || Self::of((core as u64..seeds).step_by(cores)));
+        let threads: Vec<_> = (0..cores).map(share).collect();
+        let mut tally = Self::default();
+        for part in threads.into_iter().map(|thread| thread.join().unwrap()) {
+            tally.count(part.reached.into_iter());
+            tally.failed.extend(part.failed);
+        }
+        tally
+    }
+
+    fn print_failures(&self) {
+        let mut by_promise = BTreeMap::<_, Vec<_>>::new();
+        for (seed, breach) in &self.failed {
+            by_promise.entry(breach.promise).or_default().push((seed, breach));
+        }
+        for (promise, failures) in by_promise {
+            println!("{promise} failed in {} seeds, first in:", failures.len());
+            failures.iter().take(8).for_each(|(seed, breach)| println!("  SEED={seed} {breach}"));
+        }
+    }
+}
+
+fn setting(name: &str) -> Option<u64> {
+    let value = env::var(name).ok().filter(|value| !value.is_empty())?;
+    Some(value.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {value}")))
+}
+
+#[test]
+fn every_promise_holds_in_every_seed() {
+    if let Some(seed) = setting("SEED") {
+        return drop(play(seed, true).unwrap_or_else(|breach| panic!("SEED={seed} {breach}")));
+    }
+    let seeds = setting("SEEDS").unwrap_or(DEFAULT_SEEDS);
+    let tally = Tally::on_every_core(seeds);
+    tally.print_failures();
+    assert!(tally.failed.is_empty(), "{} of {seeds} seeds failed", tally.failed.len());
+
+    println!("All {seeds} seeds passed. Seeds that reached each case:");
+    for (name, count) in coverage::names().zip(tally.reached) {
+        println!("{count:>9}  {name}");
+        assert!(count > 0 || seeds < DEFAULT_SEEDS, "no seed reached: {name}");
+    }
+}
+
+#[test]
+fn a_seed_repeats_exactly() {
+    let transcript = |seed| {
+        let sim = world(seed, false);
+        let _ = sim.finish();
+        let history = sim.history.borrow();
+        format!("{:?} {:?} {:?}", history.visits, history.runs, history.rows)
+    };
+    for seed in 0..50 {
+        assert_eq!(transcript(seed), transcript(seed), "SEED={seed}");
+    }
+}

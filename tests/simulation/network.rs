@@ -1,0 +1,50 @@
+//! Calls to the objects and the ledger, which may be lost, late, slow or repeated.
+
+use x402_edge_guard::outage::Outage;
+use x402_edge_guard::time::{Clock, MINUTE, SECOND};
+
+use crate::faults::Fault::{self, *};
+use crate::sim::Sim;
+
+/// A destination's faults: a lost call, a lost reply, a late call, a repeated call, and slowness.
+pub struct Link([Fault; 5]);
+
+pub const TO_SLOT: Link =
+    Link([SlotCallIsLost, SlotReplyIsLost, SlotCallIsLate, SlotCallRepeats, SlotIsSlow]);
+pub const TO_PAYER: Link =
+    Link([PayerCallIsLost, PayerReplyIsLost, PayerCallIsLate, PayerCallRepeats, PayerIsSlow]);
+pub const TO_LEDGER: Link =
+    Link([LedgerCallIsLost, LedgerReplyIsLost, LedgerCallIsLate, LedgerCallRepeats, LedgerIsSlow]);
+
+impl Sim {
+    /// Carries a call to `receive`, and its reply back.
+    pub async fn carry<T>(
+        &self,
+        Link(faults): Link,
+        receive: impl Fn(&Sim) -> Result<T, Outage> + Clone + 'static,
+    ) -> Result<T, Outage> {
+        let [is_lost, reply_is_lost, is_late, repeats, is_slow] = faults.map(|it| self.strikes(it));
+        if is_late || repeats {
+            let receive = receive.clone();
+            self.spawn(async move |sim| {
+                sim.pause(1..=sim.dice.pick(&[SECOND, 20 * SECOND, 90 * SECOND])).await;
+                sim.trace(format_args!("a stray call arrives:"));
+                let _ = receive(&sim);
+            });
+        }
+        let latency = 1..=if is_slow { 8 * SECOND } else { 40 };
+        self.pause(latency.clone()).await;
+        if is_lost || is_late {
+            return Err(self.silence().await);
+        }
+        let reply = receive(self);
+        self.pause(latency).await;
+        if reply_is_lost { Err(self.silence().await) } else { reply }
+    }
+
+    /// A connection that breaks, at once or after every deadline.
+    pub async fn silence(&self) -> Outage {
+        self.clock.sleep(self.dice.pick(&[0, 0, 0, 2 * MINUTE])).await;
+        Outage::new("the connection broke")
+    }
+}

@@ -1,0 +1,233 @@
+//! The Durable Objects: the real rules, on storage in memory, with alarms as the platform rings them.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use alloy_primitives::Address;
+use futures_util::FutureExt;
+use x402_edge_guard::chain::{Chain, Policy};
+use x402_edge_guard::ledger::{Ledger, Row};
+use x402_edge_guard::outage::Outage;
+use x402_edge_guard::payer::{self, PayerObject, Payers};
+use x402_edge_guard::slot::{self, Neighbours, SlotObject, Slots};
+use x402_edge_guard::storage::{Record, Storage};
+use x402_edge_guard::time::{MINUTE, Millis, SECOND};
+use x402_edge_guard::x402::SlotKey;
+
+use crate::faults::Fault;
+use crate::network::{TO_LEDGER, TO_PAYER, TO_SLOT};
+use crate::sim::Sim;
+
+#[derive(Default)]
+pub struct Objects(RefCell<BTreeMap<Name, Rc<State>>>);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Name {
+    Slot(SlotKey),
+    Payer(Address),
+}
+
+#[derive(Default)]
+struct State {
+    values: RefCell<BTreeMap<String, Box<dyn Any>>>,
+    alarm: Cell<Option<Millis>>,
+    is_ringing: Cell<bool>,
+}
+
+#[derive(Clone)]
+struct Object {
+    sim: Sim,
+    name: Name,
+    state: Rc<State>,
+}
+
+impl Objects {
+    pub fn are_empty(&self) -> bool {
+        self.0.borrow().values().all(|it| it.values.borrow().is_empty() && it.alarm.get().is_none())
+    }
+}
+
+impl Object {
+    fn named(sim: &Sim, name: Name) -> Self {
+        let state = sim.objects.0.borrow_mut().entry(name).or_default().clone();
+        Self { sim: sim.clone(), name, state }
+    }
+
+    /// One handler runs at a time, and sees no alarm set. One that dies is run again.
+    async fn ring(self, at: Millis) {
+        let Self { sim, state, .. } = &self;
+        sim.clock.sleep_until(at).await;
+        if state.alarm.get() == Some(at) && sim.strikes(Fault::AlarmIsLate) {
+            sim.pause(SECOND..=3 * MINUTE).await;
+        }
+        while state.is_ringing.get() {
+            sim.pause(SECOND..=SECOND).await;
+        }
+        if state.alarm.get() != Some(at) {
+            return;
+        }
+        state.alarm.set(None);
+        state.is_ringing.set(true);
+        while sim.may_crash(Fault::AlarmCrashes, 12, self.handle_alarm()).await.is_none()
+            && state.alarm.get().is_none()
+            || sim.strikes(Fault::AlarmRepeats)
+        {
+            sim.pause(SECOND..=4 * SECOND).await;
+        }
+        state.is_ringing.set(false);
+    }
+
+    async fn handle_alarm(&self) {
+        let (storage, clock) = (self, &self.sim.clock);
+        match self.name {
+            Name::Slot(key) => {
+                let outages = SlotObject { key, storage, clock }.alarm(&self.sim).await.unwrap();
+                self.sim.trace(format_args!("alarm of slot {} {outages:?}", key.nonce));
+            }
+            Name::Payer(_) => PayerObject { storage, clock }.alarm().await.unwrap(),
+        }
+    }
+}
+
+impl Storage for Object {
+    fn get<T: Record>(&self, key: &str) -> Result<Option<T>, Outage> {
+        Ok(self.state.values.borrow().get(key).map(|it| it.downcast_ref::<T>().unwrap().clone()))
+    }
+
+    fn put<T: Record>(&self, key: &str, value: &T) -> Result<(), Outage> {
+        self.state.values.borrow_mut().insert(key.into(), Box::new(value.clone()));
+        Ok(())
+    }
+
+    fn list<T: Record>(&self, prefix: &str) -> Result<Vec<(String, T)>, Outage> {
+        let values = self.state.values.borrow();
+        let keys = values.keys().filter(|key| key.starts_with(prefix));
+        keys.map(|key| Ok((key.clone(), self.get(key)?.unwrap()))).collect()
+    }
+
+    fn get_bytes(&self, key: &str) -> Result<Option<Vec<u8>>, Outage> {
+        self.get(key)
+    }
+
+    fn put_bytes(&self, key: &str, value: &[u8]) -> Result<(), Outage> {
+        self.put(key, &value.to_vec())
+    }
+
+    fn delete(&self, key: &str) -> Result<bool, Outage> {
+        Ok(self.state.values.borrow_mut().remove(key).is_some())
+    }
+
+    async fn delete_all(&self) -> Result<(), Outage> {
+        self.state.values.borrow_mut().clear();
+        self.state.alarm.set(None);
+        Ok(())
+    }
+
+    async fn alarm(&self) -> Result<Option<Millis>, Outage> {
+        Ok(self.state.alarm.get())
+    }
+
+    async fn set_alarm(&self, at: Millis) -> Result<(), Outage> {
+        self.state.alarm.set(Some(at));
+        self.sim.clock.spawn(self.clone().ring(at));
+        Ok(())
+    }
+}
+
+const ATOMIC: &str = "an object awaits nothing but its storage during a call";
+
+impl Slots for Sim {
+    async fn call_slot(
+        &self,
+        slot: &SlotKey,
+        call: &slot::Call,
+        body: &[u8],
+    ) -> Result<slot::Reply, Outage> {
+        let (key, call, body) = (*slot, call.clone(), body.to_vec());
+        let receive = move |sim: &Sim| {
+            let storage = &Object::named(sim, Name::Slot(key));
+            let object = SlotObject { key, storage, clock: &sim.clock };
+            let reply = object.call(&call, &body).now_or_never().expect(ATOMIC).unwrap();
+            sim.trace(format_args!("slot {}: {}", key.nonce, Exchange(&call, &reply.answer)));
+            Ok(reply)
+        };
+        self.carry(TO_SLOT, receive).await
+    }
+}
+
+impl Payers for Sim {
+    async fn call_payer(
+        &self,
+        slot: &SlotKey,
+        call: &payer::Call,
+    ) -> Result<payer::Answer, Outage> {
+        let (SlotKey { payer, nonce, .. }, call) = (*slot, call.clone());
+        let receive = move |sim: &Sim| {
+            let storage = &Object::named(sim, Name::Payer(payer));
+            let object = PayerObject { storage, clock: &sim.clock };
+            let answer = object.call(&call).now_or_never().expect(ATOMIC).unwrap();
+            let kind = match call {
+                payer::Call::Claim(_) => "claim",
+                payer::Call::Tell(_) => "tell",
+                payer::Call::Stalled(_) => "stalled",
+                payer::Call::Peek { .. } => "peek",
+            };
+            sim.trace(format_args!("payer: {kind} from {nonce} -> {answer:?}"));
+            Ok(answer)
+        };
+        self.carry(TO_PAYER, receive).await
+    }
+}
+
+impl Ledger for Sim {
+    async fn upsert(&self, rows: &[Row]) -> Result<(), Outage> {
+        if self.faults.ledger_outage.contains(&self.now()) {
+            return Err(self.silence().await);
+        }
+        let rows = rows.to_vec();
+        let receive = move |sim: &Sim| {
+            let taken = &mut sim.history.borrow_mut().rows;
+            for row in &rows {
+                let Row { authorization, revision, state, delivery, .. } = row;
+                let id = authorization.id;
+                if !taken
+                    .iter()
+                    .any(|(_, it)| it.authorization.id == id && it.revision >= *revision)
+                {
+                    sim.trace(format_args!("ledger: {id} {state:?} {delivery:?}"));
+                    taken.push((sim.now(), row.clone()));
+                }
+            }
+            Ok(())
+        };
+        self.carry(TO_LEDGER, receive).await
+    }
+}
+
+impl Neighbours for Sim {
+    fn chain(&self, _: u64) -> Result<(impl Chain, Policy), Outage> {
+        Ok((self.clone(), self.shop.policy()))
+    }
+}
+
+/// A call to a slot and its answer, short enough for a trace.
+struct Exchange<'a>(&'a slot::Call, &'a slot::Answer);
+
+impl std::fmt::Display for Exchange<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.0 {
+            slot::Call::Present(it) => write!(f, "{} presents {:?}", it.token, it.proof),
+            slot::Call::Resume(it) => write!(f, "{} resumes via {:?}", it.token, it.via),
+            slot::Call::Write(it) => write!(f, "{} writes {:?}", it.token, it.change),
+            other => write!(f, "{other:?}"),
+        }?;
+        match self.1 {
+            slot::Answer::Granted(grant) => {
+                write!(f, " -> Granted {:.7}", format!("{:?}", grant.task))
+            }
+            other => write!(f, " -> {other:?}"),
+        }
+    }
+}

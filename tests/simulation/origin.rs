@@ -1,0 +1,91 @@
+//! The origin. Each response names the run that made it, so the auditor can trace every byte.
+
+use x402_edge_guard::gate::{Caller, Origin, OriginReply, Redirect};
+use x402_edge_guard::http::Head;
+use x402_edge_guard::outage::Outage;
+use x402_edge_guard::time::{Millis, SECOND};
+
+use crate::faults::Fault;
+use crate::front::Front;
+use crate::history::{Run, RunResult};
+use crate::shop::{Moved, STORE_CAP};
+use crate::sim::Sim;
+
+pub struct Body {
+    pub run: usize,
+    pub first_byte_at: Millis,
+    pub ends_at: Millis,
+    pub is_cut: bool,
+    length: usize,
+}
+
+impl Body {
+    pub fn copy(&self, cap: usize) -> Option<Vec<u8>> {
+        let mut bytes = self.run.to_be_bytes().to_vec();
+        bytes.resize(self.length, 0);
+        (!self.is_cut && self.length <= cap).then_some(bytes)
+    }
+
+    pub fn run_of(copy: &[u8]) -> usize {
+        usize::from_be_bytes(*copy.first_chunk().expect("a stored response has its body"))
+    }
+}
+
+/// Notes when a run stops, even if the paywall drops it.
+struct Running<'a>(&'a Sim, usize);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.history.borrow_mut().runs[self.1].ended = self.0.now();
+    }
+}
+
+impl Origin for Front {
+    type Body = Body;
+
+    async fn run(&self, caller: &Caller) -> Result<OriginReply<Body>, Outage> {
+        let (sim, path, visit) = (&self.sim, self.request.path, self.visit);
+        let (route, run, now) = (sim.shop.route(path), sim.history.borrow().runs.len(), sim.now());
+        let entry =
+            Run { visit, caller: *caller, started: now, ended: now, result: RunResult::Failed };
+        sim.history.borrow_mut().runs.push(entry);
+        sim.trace(format_args!("v{visit} starts run {run} on {}", caller.payment_id));
+
+        let _running = Running(sim, run);
+        sim.pause(5..=if sim.strikes(Fault::OriginIsSlow) { 40 * SECOND } else { 400 }).await;
+        if sim.strikes(Fault::OriginIsUnreachable) {
+            return Err(sim.silence().await);
+        }
+        let duration = if sim.strikes(Fault::StreamIsLong) { 60 * SECOND } else { 300 };
+        let duration = sim.dice.roll(2..=duration);
+        let moved = route.moved.filter(|_| !path.is_target);
+        let (status, result) = match moved {
+            _ if sim.strikes(Fault::OriginErrs) => (sim.dice.pick(&[402, 500]), RunResult::Failed),
+            Some(Moved::ToSamePrice) => (307, RunResult::Redirected),
+            Some(Moved::ToOtherPrice) => (308, RunResult::Redirected),
+            None if sim.strikes(Fault::OriginCuts) => (200, RunResult::Cut),
+            None => (200, RunResult::Succeeded(duration)),
+        };
+        sim.history.borrow_mut().runs[run].result = result;
+
+        let amount = self.request.payment.signed.authorization.value;
+        let redirect = match status {
+            307 => Some(Redirect::SamePrice(path.target().binding(amount))),
+            308 => Some(Redirect::OtherPrice),
+            _ => None,
+        };
+        let body = Body {
+            run,
+            first_byte_at: sim.now() + sim.dice.roll(0..=duration - 1),
+            ends_at: sim.now() + duration,
+            is_cut: result == RunResult::Cut,
+            length: STORE_CAP + usize::from(route.too_large),
+        };
+        Ok(OriginReply { head: Head::new(status), body, redirect })
+    }
+
+    async fn read(&self, body: Body, cap: usize) -> Option<Vec<u8>> {
+        self.sim.clock.sleep_until(body.ends_at).await;
+        body.copy(cap)
+    }
+}

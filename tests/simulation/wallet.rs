@@ -1,0 +1,61 @@
+//! A payer's key.
+
+use std::sync::LazyLock;
+
+use alloy_primitives::{Address, B256, Bytes, U256};
+use k256::ecdsa::SigningKey;
+use x402_edge_guard::time::{Millis, SECOND};
+use x402_edge_guard::x402::eip3009::{Authorization, Signed};
+use x402_edge_guard::x402::network::{self, Token};
+use x402_edge_guard::x402::{SlotKey, Version};
+
+use crate::history::Payment;
+use crate::shop::SELLER;
+use crate::sim::Sim;
+
+const CHAIN_ID: u64 = 84532;
+pub const PLENTY: u64 = 1_000_000;
+
+static TOKEN: LazyLock<Token> =
+    LazyLock::new(|| network::known(CHAIN_ID).unwrap().tokens().next().unwrap());
+
+static KEYS: LazyLock<[(SigningKey, Address); 2]> = LazyLock::new(|| {
+    [1, 2].map(|byte| {
+        let key = SigningKey::from_slice(&[byte; 32]).unwrap();
+        let public = key.verifying_key().to_sec1_point(false);
+        (key, Address::from_raw_public_key(&public.as_bytes()[1..]))
+    })
+});
+
+#[derive(Clone, Copy)]
+pub struct Wallet {
+    pub address: Address,
+    /// Signing is slow, and the paywall recovers a signer only for a wallet that has run dry.
+    key: Option<&'static SigningKey>,
+}
+
+impl Wallet {
+    pub fn open(sim: &Sim, number: usize, balance: u64) -> Self {
+        let (key, address) = &KEYS[number];
+        sim.chain().deposit(*address, balance);
+        Self { address: *address, key: (balance < PLENTY).then_some(key) }
+    }
+
+    /// A payment to the seller with a fresh nonce and retry secret.
+    pub fn pay(&self, sim: &Sim, price: u64, life: Millis) -> Payment {
+        self.sign(sim, sim.dice.word(), SELLER, price, life)
+    }
+
+    pub fn sign(&self, sim: &Sim, nonce: B256, to: Address, value: u64, life: Millis) -> Payment {
+        let slot = SlotKey { chain_id: CHAIN_ID, asset: TOKEN.address, payer: self.address, nonce };
+        // `validAfter` varies, so that two signatures within a second are two authorizations.
+        let window = (sim.dice.roll(0..=1 << 30), (sim.now() + life) / SECOND);
+        let authorization = Authorization::new(&slot, &TOKEN, to, U256::from(value), window);
+        let signature = self.key.map_or_else(Bytes::new, |key| {
+            let (rs, recovery) = key.sign_prehash_recoverable(authorization.id.as_slice());
+            rs.to_bytes().into_iter().chain([27 + recovery.to_byte()]).collect()
+        });
+        let signed = Signed { authorization, signature, version: Version::V2 };
+        Payment { slot, signed, secret: Some(sim.dice.word()) }
+    }
+}
