@@ -10,7 +10,8 @@ use crate::time::{Millis, SECOND};
 use crate::x402::Flow;
 
 const WAIT_FOR_A_PLACE: Millis = 60 * SECOND;
-const WAIT_FOR_ANOTHER_RETRY: Millis = 15 * SECOND;
+/// Longer than we read on for a buyer who has left.
+const WAIT_FOR_ANOTHER_RETRY: Millis = 25 * SECOND;
 const MAX_CLAIMS: u64 = 150;
 
 pub(super) enum Claimed {
@@ -53,7 +54,10 @@ impl<W: World> Gate<'_, W> {
                                 return Ok(Claimed::Covered(alias, attempt));
                             }
                             Followed::Busy => (WAIT_FOR_ANOTHER_RETRY, in_progress()),
-                            Followed::Stale => continue,
+                            Followed::Stale => {
+                                hold.make_room(SHORT_WORK / 2).await?;
+                                continue;
+                            }
                         }
                     }
                 };

@@ -96,7 +96,8 @@ impl<W: World> Gate<'_, W> {
         let stop_at = world.now() + LONGEST_DELIVERY;
         // The run is settled, so a long stream must not keep one of the payer's places.
         if world.within(SECOND, world.leaves()).await.is_none() {
-            hold.tell_payer().await;
+            // Briefly, since the lease is not renewed meanwhile.
+            world.within(2 * SECOND, hold.tell_payer()).await;
         }
         while world.within(RENEW_EVERY, world.leaves()).await.is_none() {
             if world.now() >= stop_at {

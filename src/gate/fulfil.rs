@@ -9,7 +9,7 @@ use super::settle::Settlement;
 use super::{Caller, Gate, OriginReply, Outcome, Redirect, Response, Served, World};
 use crate::http::Head;
 use crate::refusal::{Code, Refusal};
-use crate::slot::{Ending, Step, Task};
+use crate::slot::{Ending, Grant, Step, Task};
 use crate::time::{Millis, SECOND};
 use crate::x402::Flow;
 
@@ -27,7 +27,8 @@ enum Run<Body> {
 impl<W: World> Gate<'_, W> {
     pub(super) async fn fulfil(&self, mut hold: Hold<'_, W>) -> Result<Served, Refusal> {
         let mut held_back = None;
-        if hold.grant.task == Task::Sell && hold.grant.terms.flow == Flow::Authorization {
+        let Grant { task, terms, stored, .. } = &hold.grant;
+        if *task == Task::Sell && terms.flow == Flow::Authorization && stored.is_none() {
             match self.run_unpaid(&mut hold).await? {
                 Run::Succeeded(reply) => held_back = Some(reply),
                 Run::Over(served) => return Ok(served),
@@ -37,8 +38,13 @@ impl<W: World> Gate<'_, W> {
         if hold.grant.task != Task::Serve {
             match self.settle(&mut hold).await {
                 Settlement::Paid => {}
-                Settlement::Unpaid(ending, refusal) => {
-                    return Err(hold.give_up(ending, refusal).await);
+                Settlement::Void(code) => {
+                    return Err(hold.give_up(Ending::Failed, code.into()).await);
+                }
+                // Unless the slot knows of the refusal, a retry may still submit this payment.
+                Settlement::Refused(authorization, refusal) => {
+                    let ended = hold.end(Ending::NotBroadcast { authorization }, &[]).await;
+                    return Err(ended.err().unwrap_or(refusal));
                 }
                 Settlement::Open(refusal) => {
                     return Err(self.leave_open(hold, held_back, refusal).await);
@@ -70,10 +76,7 @@ impl<W: World> Gate<'_, W> {
             return Err(hold.give_up(Ending::Withdrawn, Code::NonceExpired.into()).await);
         };
         let reply = self.run_origin(hold, limit).await?;
-        match reply.redirect {
-            Some(_) => self.redirect(hold, reply.head, Ending::Unbound).await,
-            None => self.unless_failed(hold, reply).await,
-        }
+        self.judge(hold, reply, Ending::Unbound).await
     }
 
     async fn run_paid(&self, hold: &mut Hold<'_, W>) -> Result<Run<W::Body>, Refusal> {
@@ -81,10 +84,19 @@ impl<W: World> Gate<'_, W> {
             return Err(hold.give_up(Ending::Failed, refusal).await);
         }
         let reply = self.run_origin(hold, Millis::MAX).await?;
+        // At another price the buyer must pay again, so this payment has bought nothing.
+        self.judge(hold, reply, Ending::Failed).await
+    }
+
+    async fn judge(
+        &self,
+        hold: &mut Hold<'_, W>,
+        reply: OriginReply<W::Body>,
+        at_other_price: Ending,
+    ) -> Result<Run<W::Body>, Refusal> {
         let ending = match reply.redirect {
             Some(Redirect::SamePrice(to)) => Ending::Moved { redirect: reply.head.clone(), to },
-            // The buyer must pay again there, so this payment has bought nothing.
-            Some(Redirect::OtherPrice) => Ending::Failed,
+            Some(Redirect::OtherPrice) => at_other_price,
             Some(Redirect::SeeOther) | None => return self.unless_failed(hold, reply).await,
         };
         self.redirect(hold, reply.head, ending).await

@@ -180,19 +180,43 @@ impl<W: World> Gate<'_, W> {
     ) -> Result<Round, Refusal> {
         let (alias, attempt) = match (self.claim(&mut hold).await, unfunded) {
             (Ok(Claimed::Covered(alias, attempt)), _) => (alias, *attempt),
-            (Ok(Claimed::Clear), None) => return self.fulfil(hold).await.map(Round::Done),
+            // Its retry may have gone ahead already, as a purchase of its own.
+            (Ok(Claimed::Clear), None) if self.world.has_left() => {
+                let refusal =
+                    Code::RequestTimeout.caused_by("the buyer left before the sale began");
+                return Err(hold.give_up(Ending::Withdrawn, refusal).await);
+            }
+            (Ok(Claimed::Clear), None) => return self.attend(hold).await.map(Round::Done),
             (Ok(Claimed::Clear), Some(refusal)) | (Err(refusal), _) => {
                 return Err(hold.give_up(Ending::Withdrawn, refusal).await);
             }
         };
+        let ending = match attempt.reply.answer.clone() {
+            // This payment goes along, and meets the earlier one again at the target.
+            Answer::Redirect { redirect, to: Some(to) } => Ending::Moved { redirect, to },
+            _ => Ending::Aliased(alias),
+        };
         // Recorded before anything is handed over, so that a repeat of this payment is never charged.
-        if let Err(refusal) = hold.end(Ending::Aliased(alias), &[]).await {
+        if let Err(refusal) = hold.end(ending, &[]).await {
             if let Ok(mut first) = Hold::new(self, attempt) {
                 let _ = first.end(Ending::Withdrawn, &[]).await;
             }
             return Err(refusal);
         }
         self.drive(attempt).await
+    }
+
+    /// A first attempt whose buyer has left is no longer healthy: an identical request is its retry.
+    async fn attend(&self, hold: Hold<'_, W>) -> Result<Served, Refusal> {
+        let stalled = payer::Call::Stalled(hold.note.pointer);
+        let report_departure = async {
+            self.world.leaves().await;
+            let _ = self.call_payer(&stalled).await;
+        };
+        match select(pin!(self.fulfil(hold)), pin!(report_departure)).await {
+            Either::Left((result, _)) => result,
+            Either::Right(((), work)) => work.await,
+        }
     }
 
     async fn follow(&self, alias: Alias) -> Result<Round, Refusal> {
@@ -209,14 +233,15 @@ impl<W: World> Gate<'_, W> {
     pub(super) async fn resume(&self, first: Pointer, via: Via) -> Result<Attempt, Refusal> {
         let (token, work_until) = (self.new_token()?, self.world.now() + SHORT_WORK);
         let request = self.order.binding.request;
-        let call = Resumption {
-            token,
-            lease: lease_for(SHORT_WORK),
-            purchase: first.purchase,
-            via,
-            request,
+        let lease = lease_for(SHORT_WORK);
+        let call =
+            Call::Resume(Resumption { token, lease, purchase: first.purchase, via, request });
+        // Only a key is answered with a replay, so only a key waits for one.
+        let reply = match via {
+            Via::Key => self.bid(&first.slot, &call).await?,
+            Via::Lookalike | Via::Pass => self.call_slot(&first.slot, &call, &[]).await?,
         };
-        Ok(Attempt { token, work_until, reply: self.bid(&first.slot, &Call::Resume(call)).await? })
+        Ok(Attempt { token, work_until, reply })
     }
 
     /// Acts on an earlier payment's slot. If that turns out unpaid, the presented one can still pay.
@@ -233,7 +258,9 @@ impl<W: World> Gate<'_, W> {
             Answer::Granted(_) => return self.fulfil(Hold::new(self, attempt)?).await,
             Answer::Pass => return Ok(Served { outcome: Outcome::Pass, status: None, receipt }),
             Answer::Replay(head) => (Outcome::Replayed, head, Response::Replay(attempt.reply.body)),
-            Answer::Redirect(head) => (Outcome::Redirected, head, Response::Redirect),
+            Answer::Redirect { redirect, .. } => {
+                (Outcome::Redirected, redirect, Response::Redirect)
+            }
             Answer::Busy { .. } => return Err(in_progress()),
             Answer::Denied(code) => {
                 let open = attempt.reply.note.filter(|_| code == Code::SettlementUnknown);

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use alloy_primitives::B256;
 use futures_util::future::{Either, select};
 
 use super::fulfil::TIME_TO_KEEP;
@@ -10,7 +11,7 @@ use super::{Gate, World};
 use crate::chain::{self, Finding, Firmness, Inquiry, Scope, Sighting};
 use crate::outage::Outage;
 use crate::refusal::{Code, Refusal};
-use crate::slot::{Ending, Evidence, Step, Task, Vouch};
+use crate::slot::{Evidence, Step, Task, Vouch};
 use crate::time::{Millis, SECOND};
 use crate::x402::eip3009::Signed;
 use crate::x402::facilitator::Settled;
@@ -21,8 +22,10 @@ const FIRST_PAUSE: Millis = 150;
 
 pub(super) enum Settlement {
     Paid,
-    /// We have not charged it, and will not.
-    Unpaid(Ending, Refusal),
+    /// The chain shows that it was not charged, and cannot be.
+    Void(Code),
+    /// The facilitator refused this authorization's only submission, before any broadcast.
+    Refused(B256, Refusal),
     /// Only the chain can tell, later.
     Open(Refusal),
 }
@@ -157,7 +160,7 @@ impl<W: World> Pursuit<'_, W> {
                     retry_later: false,
                     ..Code::SettleFailed.saying(reason)
                 };
-                Settlement::Unpaid(Ending::NotBroadcast { authorization }, refusal)
+                Settlement::Refused(authorization, refusal)
             }
             // A refusal speaks for this call only, and an earlier one may still land.
             Settled::Refused(reason) => Settlement::Open(Code::SettlementUnknown.caused_by(reason)),
@@ -203,17 +206,17 @@ impl<W: World> Pursuit<'_, W> {
         self.was_mined |= self.inquiry.seen.is_some();
 
         let mut ours = self.inquiry.authorizations.iter();
-        let void = |code: Code| Some(Settlement::Unpaid(Ending::Failed, code.into()));
+
         let settlement = match finding.sighting {
             Some(Sighting::Spent(_, Firmness::Mined)) | None => None,
             Some(Sighting::Spent(spend, _)) if ours.any(|it| spend.fits(it)) => {
                 Some(Settlement::Paid)
             }
-            Some(Sighting::Spent(..)) => void(Code::NonceAlreadyUsed),
+            Some(Sighting::Spent(..)) => Some(Settlement::Void(Code::NonceAlreadyUsed)),
             Some(Sighting::Unspent { deep_secs, .. })
                 if ours.all(|it| it.valid_before_secs <= deep_secs) =>
             {
-                void(Code::NonceExpired)
+                Some(Settlement::Void(Code::NonceExpired))
             }
             Some(Sighting::Unspent { .. }) => None,
         };

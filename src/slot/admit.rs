@@ -3,14 +3,13 @@
 use alloy_primitives::B256;
 
 use super::call::{Answer, Grant, Presentation, Proof, Resumption, Task};
-use super::record::{Binding, Door, Entry, Hold, MAX_AUTHORIZATIONS, Purchase, Slot};
+use super::record::{Binding, Door, Entry, Hold, MAX_AUTHORIZATIONS, Purchase, Slot, Terms};
 use super::standing::Standing;
 use crate::chain::Search;
 use crate::hash;
 use crate::payer::Via;
 use crate::refusal::Code;
 use crate::time::{Millis, SECOND};
-use crate::x402::Flow;
 
 /// Facilitators refuse an authorization with less life than this.
 const MIN_LIFE_TO_SUBMIT: Millis = 6 * SECOND;
@@ -24,10 +23,26 @@ pub(super) struct Bid {
 
 impl Slot {
     pub(super) fn present(&mut self, payment: &Presentation, now: Millis) -> Answer {
-        if let Some(answer) = self.repeated(payment.token, now) {
-            return answer;
+        let mut answer = match self.repeated(payment.token, now) {
+            Some(answer) => answer,
+            None => self.admit(payment, now),
+        };
+        // One that was never sent may have been refused with a 402, so only its buyer revives it.
+        if let Answer::Granted(grant) = &mut answer
+            && let Task::Recover(to_submit @ None) = &mut grant.task
+        {
+            let presented = self.find(payment.signed.authorization.id).map(|(_, entry)| entry);
+            *to_submit =
+                presented.filter(|it| it.can_be_submitted(now)).map(|it| it.signed.clone());
         }
+        answer
+    }
+
+    fn admit(&mut self, payment: &Presentation, now: Millis) -> Answer {
         if self.find(payment.signed.authorization.id).is_none() {
+            if self.purchase_that_spent(payment, now).is_some() {
+                return Answer::Denied(Code::NonceAlreadyReserved);
+            }
             let Proof::Verified { unspent_at } = payment.proof else { return Answer::Unproven };
             if let Err(code) = self.enter(payment, now) {
                 return Answer::Denied(code);
@@ -36,6 +51,18 @@ impl Slot {
         }
         self.detach(payment);
         self.present_known(payment, now)
+    }
+
+    /// For a nonce that was signed again too late to verify: the purchase of the same request that
+    /// may have spent it. A 402 would tell the buyer to pay once more.
+    pub(super) fn purchase_that_spent(
+        &self,
+        payment: &Presentation,
+        now: Millis,
+    ) -> Option<&Purchase> {
+        self.facts.purchases.iter().filter(|_| payment.proof == Proof::Spent).find(|it| {
+            it.is_or_was_for(payment.binding.request) && self.covers_until(it, Via::Key, now) > 0
+        })
     }
 
     /// A payer that has proved who it is, with another payment, asks for this purchase.
@@ -66,10 +93,7 @@ impl Slot {
     fn repeated(&self, token: B256, now: Millis) -> Option<Answer> {
         match &self.facts.hold {
             Some(hold) if hold.token == token => Some(self.grant(now)),
-            _ if self.facts.ended_hold == Some(token) => {
-                Some(Answer::Denied(Code::StoreUnavailable))
-            }
-            _ => None,
+            _ => self.ended_hold(token).map(|_| Answer::Denied(Code::StoreUnavailable)),
         }
     }
 
@@ -88,7 +112,7 @@ impl Slot {
 
         match self.live_purchase(Door::Paywall, &payment.binding, now)? {
             Some(live)
-                if live.is_for(payment.binding.request)
+                if live.is_or_was_for(payment.binding.request)
                     && live.authorizations.iter().all(same_price) =>
             {
                 live.authorizations.push(entry);
@@ -158,19 +182,26 @@ impl Slot {
         let (purchase_id, standing) = (purchase.id, self.standing(purchase, now));
         let bid = Bid { token: payment.token, lease: payment.lease };
 
-        // A submitted authorization is public, so showing it proves nothing.
+        // A submitted authorization is public, so showing it proves nothing. The facilitator has
+        // seen even the others, so one that opens another's payment needs its secret, if it has one.
+        let alias = self.alias(purchase, now);
         let verified = matches!(payment.proof, Proof::Verified { .. });
         let has_secret = entry.secret.is_some() && entry.secret == payment.secret;
-        let is_buyer = has_secret || verified && entry.submitted_at.is_none();
+        let opens_nothing = alias.is_none() && standing == Standing::Unpaid;
+        let is_buyer = has_secret
+            || verified
+                && entry.submitted_at.is_none()
+                && (entry.secret.is_none() || opens_nothing);
         let is_public = entry.submitted_at.is_some()
-            || payment.proof == Proof::Spent
-            || self.facts.spend.is_some() && !verified;
+            || payment.proof != Proof::None
+            || self.facts.spend.is_some();
         let stranger =
             if is_public { Answer::Denied(Code::NonceAlreadyReserved) } else { Answer::Unproven };
 
-        // An alias has the binding of the purchase that it follows, which a redirect may move.
-        let alias = self.alias(purchase, now);
-        if alias.is_none_or(|alias| alias.via == Via::Pass)
+        // An alias is good for whatever the purchase that it follows is: its request, or its pass.
+        let scope = |terms: Terms| terms.pass.map(|pass| pass.scope);
+        let in_scope = scope(payment.terms) == scope(purchase.terms);
+        if alias.is_none_or(|alias| alias.via == Via::Pass && !in_scope)
             && !purchase.is_for(payment.binding.request)
         {
             return purchase.answer_to_another(payment.binding.request, is_buyer);
@@ -208,7 +239,7 @@ impl Slot {
         if payment.signed.authorization.expires_at() <= now {
             return Answer::Denied(Code::NonceExpired);
         }
-        if !purchase.has_runs_left() {
+        if !purchase.has_runs_left() && purchase.stored.is_none() {
             return Answer::Denied(Code::AttemptsExhausted);
         }
         purchase.binding = Some(payment.binding);
@@ -216,8 +247,8 @@ impl Slot {
         if !payment.keys.is_empty() {
             purchase.keys.clone_from(&payment.keys);
         }
-        // In this flow the origin runs next, with no further write.
-        purchase.runs += u8::from(payment.terms.flow == Flow::Authorization);
+        // The origin runs next, with no further write.
+        purchase.runs += u8::from(purchase.runs_when_sold());
         self.take_hold(id, Bid { token: payment.token, lease: payment.lease }, false, now);
         self.grant(now)
     }
@@ -269,11 +300,8 @@ impl Slot {
             self.facts.hold.as_ref().and_then(|hold| Some((hold, self.purchase(hold.purchase)?)));
         let Some((hold, purchase)) = held else { return Answer::NotHeld };
         let receipt = self.receipt(purchase);
-        // Never one that we refused with a 402: we said that we would not charge it.
-        let to_submit = (purchase.authorizations.iter())
-            .filter(|entry| entry.is_open() && entry.expires_at() > now + MIN_LIFE_TO_SUBMIT)
-            .filter(|entry| entry.in_doubt || entry.submitted_at.is_none())
-            .min_by_key(|entry| !entry.in_doubt);
+        let to_submit =
+            purchase.authorizations.iter().find(|it| it.in_doubt && it.can_be_submitted(now));
         let request = purchase.binding.map(|binding| binding.request);
 
         Answer::Granted(Box::new(Grant {
@@ -300,12 +328,27 @@ impl Purchase {
         self.binding.is_none_or(|binding| binding.request == request)
     }
 
+    fn is_or_was_for(&self, request: B256) -> bool {
+        self.is_for(request) || self.hops.iter().any(|hop| hop.from.request == request)
+    }
+
     /// The answer to a request that the purchase is not bound to.
     fn answer_to_another(&self, request: B256, is_buyer: bool) -> Answer {
-        match self.hops.iter().find(|hop| hop.from.request == request) {
-            Some(hop) if is_buyer => Answer::Redirect(hop.redirect.clone()),
-            _ => Answer::Denied(Code::NonceResourceMismatch),
+        let mut hops = self.hops.iter().skip_while(|hop| hop.from.request != request);
+        match hops.next() {
+            Some(hop) if is_buyer => Answer::Redirect {
+                redirect: hop.redirect.clone(),
+                to: hops.next().map(|next| next.from).or(self.binding),
+            },
+            Some(_) => Answer::Denied(Code::NonceAlreadyReserved),
+            None => Answer::Denied(Code::NonceResourceMismatch),
         }
+    }
+}
+
+impl Entry {
+    fn can_be_submitted(&self, now: Millis) -> bool {
+        self.is_open() && self.expires_at() > now + MIN_LIFE_TO_SUBMIT
     }
 }
 

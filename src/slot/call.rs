@@ -122,9 +122,9 @@ pub enum Ending {
     NotBroadcast {
         authorization: B256,
     },
-    /// Unpaid, and redirected to another paid path.
+    /// Unpaid, and redirected to a paid path of another price.
     Unbound,
-    /// Paid, and redirected to a path of the same price.
+    /// Redirected to a path of the same price.
     Moved {
         redirect: Head,
         to: Binding,
@@ -159,7 +159,10 @@ pub enum Answer {
     },
     Replay(Head),
     /// The binding has moved on from this request: say again where to.
-    Redirect(Head),
+    Redirect {
+        redirect: Head,
+        to: Option<Binding>,
+    },
     /// Serve the request under the pass that this purchase bought.
     Pass,
     Follow(Alias),

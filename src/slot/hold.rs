@@ -3,20 +3,23 @@
 use alloy_primitives::B256;
 
 use super::call::{Answer, Change, Ending, Step, Write};
-use super::record::{Hold, Hop, Purchase, Slot, Stored};
+use super::record::{EndedHold, Hold, Hop, Purchase, Slot, Stored};
 use crate::http::Head;
 use crate::refusal::Code;
 use crate::time::Millis;
-use crate::x402::Flow;
 
 /// Redirects that cost no origin run. Later ones do, which ends a loop.
 const FREE_REDIRECTS: u8 = 5;
+const ENDED_HOLDS_KEPT: usize = 16;
 
 impl Slot {
     /// `body_length` is the length of the body that came with the call.
     pub(super) fn write(&mut self, write: &Write, body_length: usize, now: Millis) -> Answer {
         let Some(hold) = self.facts.hold.as_mut().filter(|hold| hold.token == write.token) else {
-            return Answer::NotHeld;
+            let was_its_end = |ended: &EndedHold| ended.sequence == write.sequence;
+            let is_repeated_end = matches!(write.change, Change::End(_))
+                && self.ended_hold(write.token).is_some_and(was_its_end);
+            return if is_repeated_end { Answer::Written } else { Answer::NotHeld };
         };
         if write.sequence <= hold.sequence {
             return Answer::Written;
@@ -75,6 +78,7 @@ impl Slot {
                 // A pass is the thing sold, and any retry gets it, whatever becomes of this response.
                 if let Some(pass) = purchase.terms.pass {
                     purchase.pass_until.get_or_insert(now + pass.duration);
+                    purchase.keep(None, now);
                     purchase.delivered_at.get_or_insert(now);
                 }
             }
@@ -85,7 +89,10 @@ impl Slot {
 
     pub(super) fn end(&mut self, hold: &Hold, ending: &Ending, body_length: usize, now: Millis) {
         self.facts.hold = None;
-        self.facts.ended_hold = Some(hold.token);
+        let Hold { token, purchase, sequence, .. } = *hold;
+        self.facts.ended_hold = Some(token);
+        self.facts.ended_holds.truncate(ENDED_HOLDS_KEPT - 1);
+        self.facts.ended_holds.insert(0, EndedHold { token, purchase, sequence });
         (self.chores.next_look, self.chores.fruitless_looks) = (0, 0);
 
         let paid = self.is_paid(hold.purchase);
@@ -104,11 +111,11 @@ impl Slot {
                 self.entry_mut(*authorization).into_iter().for_each(|entry| entry.in_doubt = false);
             }
             Ending::Unbound => {
-                purchase.count_redirect();
+                purchase.leave_request();
                 purchase.binding = None;
             }
             Ending::Moved { redirect, to } => {
-                purchase.count_redirect();
+                purchase.leave_request();
                 let from = purchase.binding.replace(*to);
                 purchase.hops.extend(from.map(|from| Hop { from, redirect: redirect.clone() }));
             }
@@ -155,12 +162,14 @@ impl Purchase {
 
     /// A sale in the `authorization` flow was charged its run in advance.
     fn give_back_unused_run(&mut self, hold: &Hold) {
-        if !hold.is_retry && self.terms.flow == Flow::Authorization {
+        if !hold.is_retry && self.runs_when_sold() {
             self.runs = self.runs.saturating_sub(1);
         }
     }
 
-    fn count_redirect(&mut self) {
+    /// After a redirect, what was kept for the old request is no answer to the new one.
+    fn leave_request(&mut self) {
+        (self.stored, self.uncollected) = (None, false);
         if self.redirects < FREE_REDIRECTS {
             self.redirects += 1;
             self.runs = self.runs.saturating_sub(1);

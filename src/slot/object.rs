@@ -55,6 +55,8 @@ impl<S: Storage, C: Clock> SlotObject<'_, S, C> {
 
         if slot != before {
             self.save(&before, &slot, body)?;
+        }
+        if slot.revision != before.revision {
             self.storage.wake_within(ALARM_DELAY, now).await?;
         } else if slot.revision > 0 {
             // The platform drops an alarm that keeps failing.
@@ -198,7 +200,6 @@ impl Slot {
         body_length: usize,
         now: Millis,
     ) -> (Reply, Option<Stored>) {
-        let held = self.facts.hold.as_ref().map(|hold| hold.purchase);
         let answer = self.revise(|slot| match call {
             Call::Present(payment) => slot.present(payment, now),
             Call::Resume(resumption) => slot.resume(resumption, now),
@@ -210,10 +211,15 @@ impl Slot {
             (_, Answer::NotHeld | Answer::Unproven)
             | (Call::Refund { .. } | Call::Status { .. }, _) => None,
             (Call::Present(payment), _) => {
-                self.find(payment.signed.authorization.id).map(|(it, _)| it)
+                let own = self.find(payment.signed.authorization.id).map(|(it, _)| it);
+                own.or_else(|| self.purchase_that_spent(payment, now))
             }
             (Call::Resume(resumption), _) => self.purchase(resumption.purchase),
-            (Call::Write(_), _) => held.and_then(|id| self.purchase(id)),
+            (Call::Write(write), _) => {
+                let ended = self.ended_hold(write.token).map(|ended| ended.purchase);
+                let held = self.facts.hold.as_ref().map(|hold| hold.purchase);
+                ended.or(held).and_then(|id| self.purchase(id))
+            }
         };
         let has_body = matches!(answer, Answer::Replay(_) | Answer::Granted(_));
         let reply = Reply {

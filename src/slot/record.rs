@@ -31,7 +31,9 @@ pub(super) struct Facts {
     /// Oldest first. A new one starts only when none of the others can be charged.
     pub purchases: Vec<Purchase>,
     pub hold: Option<Hold>,
-    /// The last hold's token, so that a late copy of its reserve cannot take the slot again.
+    /// The holds that ended last, newest first, so that a late copy of a bid cannot take the slot again.
+    pub ended_holds: Vec<EndedHold>,
+    /// The token of the first of them.
     pub ended_hold: Option<B256>,
     pub spend: Option<(Spend, Firmness)>,
     pub vouch: Option<Vouch>,
@@ -47,7 +49,7 @@ pub(super) struct Purchase {
     pub authorizations: Vec<Entry>,
     /// Absent after a redirect has freed the payment for its target.
     pub binding: Option<Binding>,
-    /// The earlier bindings of a paid purchase that was redirected.
+    /// The earlier bindings of a purchase that was redirected.
     pub hops: Vec<Hop>,
     pub redirects: u8,
     /// The hashes of its idempotency keys.
@@ -108,6 +110,14 @@ pub(super) struct Hold {
     pub delivering: bool,
     /// The buyer walked away from work that counts as delivered even if we never hear again.
     pub buyer_left: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct EndedHold {
+    pub token: B256,
+    pub purchase: B256,
+    /// The number of its last write, which is its ending unless the lease ran out.
+    pub sequence: u32,
 }
 
 /// The request that a payment is tied to.
@@ -212,10 +222,13 @@ impl Slot {
         Self { format: FORMAT, key, revision: 0, facts: Facts::default(), chores }
     }
 
-    /// Runs `change`, and starts a new revision if it changed a fact.
+    /// Runs `change`, and starts a new revision if it changed a fact. A longer lease is no news.
     pub(super) fn revise<T>(&mut self, change: impl FnOnce(&mut Self) -> T) -> T {
-        let before = self.facts.clone();
+        let mut before = self.facts.clone();
         let result = change(self);
+        if let (Some(was), Some(hold)) = (&mut before.hold, &self.facts.hold) {
+            (was.until, was.sequence) = (hold.until, hold.sequence);
+        }
         self.revision += u64::from(self.facts != before);
         result
     }
@@ -249,6 +262,10 @@ impl Slot {
 
     pub(super) fn hold_on(&self, purchase: &Purchase) -> Option<&Hold> {
         self.facts.hold.as_ref().filter(|hold| hold.purchase == purchase.id)
+    }
+
+    pub(super) fn ended_hold(&self, token: B256) -> Option<&EndedHold> {
+        self.facts.ended_holds.iter().find(|ended| ended.token == token)
     }
 
     /// The slot's one stored response.

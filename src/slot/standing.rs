@@ -7,7 +7,7 @@ use crate::chain::{Firmness, Spend};
 use crate::ledger::PaymentState;
 use crate::payer::Via;
 use crate::time::{self, MINUTE, Millis};
-use crate::x402::Receipt;
+use crate::x402::{Flow, Receipt};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Standing {
@@ -124,6 +124,11 @@ impl Purchase {
 
     pub(super) fn has_runs_left(&self) -> bool {
         self.runs < self.terms.max_runs
+    }
+
+    /// Whether a sale starts with an origin run. With a response in store, only settling is left.
+    pub(super) fn runs_when_sold(&self) -> bool {
+        self.terms.flow == Flow::Authorization && self.stored.is_none()
     }
 
     pub(super) fn has_pass(&self, now: Millis) -> bool {

@@ -3,7 +3,7 @@
 use alloy_primitives::Address;
 use x402_edge_guard::time::{HOUR, MINUTE, Millis, SECOND};
 
-use crate::history::{Answer, Extent, Payment, Request, Sender};
+use crate::history::{Answer, Extent, Payment, Request, Sender, Visit};
 use crate::shop::{Moved, Path, SELLER};
 use crate::sim::Sim;
 use crate::wallet::{PLENTY, Wallet};
@@ -154,17 +154,21 @@ pub async fn fetch(sim: &Sim, mut request: Request) -> bool {
     matches!(answer, Some(Answer::Pass(_) | Answer::Content { extent: Extent::Whole, .. }))
 }
 
-/// Rebuilds requests from the transactions that we broadcast. It guesses all but the secret.
+/// Rebuilds requests from the transactions that we broadcast, and from payments that only the
+/// facilitator saw and that were served on another. It guesses all but the secret.
 async fn watch_the_chain(sim: Sim) {
     for _ in 0..4 {
         sim.pause(0..=sim.dice.pick(&[3 * SECOND, 15 * SECOND, MINUTE])).await;
         let seen = {
             let history = sim.history.borrow();
             let public = history.submissions.iter().rfind(|it| it.broadcast);
-            let mut requests = history.visits.iter().map(|visit| &visit.request);
-            public.and_then(|it| {
-                requests.rfind(|sent| sent.payment.id() == it.authorization).cloned()
-            })
+            let is_seen = |visit: &&Visit| {
+                let sent = &visit.request.payment;
+                public.is_some_and(|it| it.authorization == sent.id())
+                    || sent.secret.is_some()
+                        && visit.served_on().is_some_and(|it| it.payment_id != sent.id())
+            };
+            history.visits.iter().rfind(is_seen).map(|visit| visit.request.clone())
         };
         if let Some(mut request) = seen {
             request.sender = Sender::Watcher;

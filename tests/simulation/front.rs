@@ -58,6 +58,7 @@ impl Sim {
             crashed: false,
             lost_slot: false,
             lost_payer: false,
+            delayed_payer: false,
         });
         let front = Rc::new(Front {
             sim: self.clone(),
@@ -145,13 +146,13 @@ impl Clock for Front {
     }
 }
 
-/// Notes a call that took long, even if the paywall drops it.
-struct SlotCall<'a>(&'a Front, Millis);
+/// Notes how long a call took, even if the paywall drops it.
+struct Timed<'a>(&'a Front, Millis, fn(&mut Visit, Millis));
 
-impl Drop for SlotCall<'_> {
+impl Drop for Timed<'_> {
     fn drop(&mut self) {
-        let Self(front, started) = *self;
-        front.note(|visit| visit.lost_slot |= front.now() - started >= SLOW_CALL);
+        let Self(front, started, note) = *self;
+        front.note(|visit| note(visit, front.now() - started));
     }
 }
 
@@ -162,7 +163,7 @@ impl Slots for Front {
         call: &slot::Call,
         body: &[u8],
     ) -> Result<slot::Reply, Outage> {
-        let _timed = SlotCall(self, self.now());
+        let _timed = Timed(self, self.now(), |visit, took| visit.lost_slot |= took >= SLOW_CALL);
         let reply = self.sim.call_slot(slot, call, body).await;
         let failed_before = self.last_slot_call_failed.replace(reply.is_err());
         self.note(|visit| visit.lost_slot |= failed_before && reply.is_err());
@@ -176,9 +177,11 @@ impl Payers for Front {
         slot: &SlotKey,
         call: &payer::Call,
     ) -> Result<payer::Answer, Outage> {
+        let _timed = Timed(self, self.now(), |visit, took| visit.delayed_payer |= took > 100);
         self.note(|visit| visit.lost_payer = true);
         let answer = self.sim.call_payer(slot, call).await;
         self.note(|visit| visit.lost_payer = answer.is_err());
+        self.note(|visit| visit.delayed_payer |= answer.is_err());
         answer
     }
 }

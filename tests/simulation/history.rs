@@ -63,6 +63,8 @@ pub struct Visit {
     pub lost_slot: bool,
     /// Its last call to the Payer failed.
     pub lost_payer: bool,
+    /// Some call to the Payer failed or was slow.
+    pub delayed_payer: bool,
 }
 
 #[derive(Debug, Clone)]

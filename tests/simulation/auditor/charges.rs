@@ -153,11 +153,14 @@ impl Audit<'_> {
         })
     }
 
-    /// Its first attempt was under way at some point of that time, or had failed without our knowing.
+    /// At some point of that time its first attempt was under way with its buyer still there, or
+    /// had stopped being so without the Payer's knowing.
     fn seemed_healthy(&self, charge: &Charge, from: Millis, until: Millis) -> bool {
         charge.sales.iter().any(|sale| {
             let unnoticed = if sale.crashed || sale.lost_payer { LONGEST_LEASE } else { 0 };
-            sale.started <= until && from <= sale.ended + unnoticed
+            let is_known_gone =
+                sale.leaves_at + SECOND < from.min(sale.ended) && !sale.delayed_payer;
+            sale.started <= until && from <= sale.ended + unnoticed && !is_known_gone
         })
     }
 
