@@ -141,6 +141,12 @@ export function untilDecided(send: () => Promise<Response>): Promise<Response> {
   }, 90_000);
 }
 
+/** Fails a claim that hangs, so that the others are still reported. */
+async function overdue(): Promise<never> {
+  await sleep(180_000, undefined, { ref: false });
+  throw new Error("the claim did not end");
+}
+
 type Claim = [name: string, check: () => Promise<void>];
 
 /**
@@ -152,10 +158,10 @@ export async function reportClaims(
   claims: Claim[],
   width?: number,
 ): Promise<void> {
-  const outcomes: (Promise<void> | undefined)[] = [];
+  const outcomes: Promise<void>[] = [];
   const check = async (index: number): Promise<void> => {
-    outcomes[index] = claims[index]?.[1]();
-    await outcomes[index]?.catch(() => {});
+    outcomes[index] = Promise.race([claims[index]?.[1](), overdue()]);
+    await outcomes[index].catch(() => {});
   };
   await inParallel(claims.length, check, width);
   for (const [index, [name]] of claims.entries()) await parent.test(name, () => outcomes[index]);
