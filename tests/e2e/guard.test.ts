@@ -181,7 +181,7 @@ test("protect delivers once, replays to the buyer alone, and gets a settled row"
   for (const secret of [undefined, crypto.randomUUID()]) {
     assert.equal((await guard.replay({ ...payment, secret })).code, "nonce-already-reserved");
   }
-  await stack.chain.mine(8);
+  await stack.chain.finalize();
   await eventually(async () => {
     const { state, delivery, route } = await rowOf(payment);
     assert.deepEqual([state, delivery, route], ["settled", "delivered", "/mine"]);
