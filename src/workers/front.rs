@@ -102,7 +102,7 @@ fn sell(incoming: Incoming, sale: Rc<Sale>, context: &JsValue) -> JsValue {
     } else if has_payment {
         paid::serve(incoming, sale, payments, context.unchecked_ref())
     } else {
-        incoming.challenge(&sale, &Code::PaymentRequired.into())
+        incoming.ask_to_pay(sale, context.unchecked_ref())
     }
 }
 

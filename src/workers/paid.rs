@@ -157,7 +157,7 @@ async fn purchase(
     let config = &incoming.settings.config;
     origin::check_exists(incoming)?;
     pass::refuse_upgrade(incoming)?;
-    let share = Share::of(&REQUEST_BODIES);
+    let share = Share::owned_by(&REQUEST_BODIES, &client_address(incoming));
     let bytes = read_body(incoming, sale.max_body_bytes, &share).await?;
     let request = Request::new(
         incoming.method.clone(),
