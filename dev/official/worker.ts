@@ -8,7 +8,9 @@ import type { Route } from "../stack.ts";
 
 type Env = Record<"PAY_TO" | "NETWORK" | "PAID_ROUTES" | "ORIGIN_URL" | "FACILITATOR_URL", string>;
 
-function createApp(env: Env): Hono {
+type Extend = (server: x402ResourceServer, env: Env) => void;
+
+function createApp(env: Env, extend: Extend): Hono {
   const network = (env.NETWORK === "base-sepolia" ? "eip155:84532" : env.NETWORK) as "eip155:0";
   const routes = (JSON.parse(env.PAID_ROUTES) as Route[]).flatMap((route) => {
     const { pattern, price, methods, description, flow } = route;
@@ -19,6 +21,7 @@ function createApp(env: Env): Hono {
   });
   const facilitator = new HTTPFacilitatorClient({ url: env.FACILITATOR_URL });
   const server = new x402ResourceServer(facilitator).register(network, new ExactEvmScheme());
+  extend(server, env);
 
   return new Hono()
     .use(paymentMiddleware(Object.fromEntries(routes), server))
@@ -30,11 +33,15 @@ function createApp(env: Env): Hono {
     });
 }
 
-let app: Hono | undefined;
+/** `extend` may add hooks to the server. */
+export function officialWorker(extend: Extend = () => {}) {
+  let app: Hono | undefined;
+  return {
+    fetch(request: Request, env: Env): Response | Promise<Response> {
+      app ??= createApp(env, extend);
+      return app.fetch(request);
+    },
+  };
+}
 
-export default {
-  fetch(request: Request, env: Env): Response | Promise<Response> {
-    app ??= createApp(env);
-    return app.fetch(request);
-  },
-};
+export default officialWorker();
