@@ -62,6 +62,7 @@ codes! {
     ResponseNotStored = "response-not-stored", 409, "This payment was served, but no copy of the response could be kept.";
     RunsExhausted = "runs-exhausted", 409, "This payment was charged and can be retried no more. The seller's ledger lists it as owed.";
     PaymentRefunded = "payment-refunded", 409, "The seller has refunded this payment.";
+    RefundRefused = "refund-refused", 409, "The refund was not recorded.";
     BodyTooLarge = "body-too-large", 413, "The request body is over this route's limit.";
     RateLimited = "rate-limited", 429, "Too many payment attempts came from this address.";
     TooManyUnsettled = "too-many-unsettled", 429, "This payer has too many purchases that are not yet settled.";
@@ -74,6 +75,7 @@ codes! {
     FacilitatorUnavailable = "facilitator-unavailable", 503, "The seller's facilitator is not working.";
     ChainUnavailable = "chain-unavailable", 503, "The seller's chain node is not working.";
     StoreUnavailable = "store-unavailable", 503, "The seller's payment store is not working.";
+    LedgerUnavailable = "ledger-unavailable", 503, "The seller's ledger is not working.";
     StoreAtCapacity = "store-at-capacity", 503, "This nonce or payer has too many live records.";
     Overloaded = "overloaded", 503, "Too many large paid requests are in progress.";
     OriginTimeout = "origin-timeout", 504, "The origin did not answer in time.";

@@ -151,7 +151,7 @@ fn add_names<T: Copy>(
 }
 
 /// The start and end of what `text` names, so that `to` takes in the whole of a day or a month.
-fn period(text: &str, now: Millis) -> Result<(Millis, Millis), &'static str> {
+pub fn period(text: &str, now: Millis) -> Result<(Millis, Millis), &'static str> {
     let text = text.to_ascii_uppercase().replace('/', "-");
     let today = now - now % DAY;
     let found = match text.as_str() {

@@ -7,22 +7,37 @@
 //! - `sweep` and `upkeep` run on a schedule.
 
 mod books;
+mod export;
 mod filter;
 mod listing;
 mod payment;
+mod refund;
 mod row;
+mod sweep;
+mod totals;
+mod upkeep;
 mod upsert;
 pub mod values;
 
 pub use books::{Books, Database, Outcome, Statement};
-pub use filter::{Filter, Query};
+pub use export::Export;
+pub use filter::{Filter, Query, hex, period};
 pub use listing::Page;
 pub use payment::{Payment, State};
 pub use row::{Delivery, PaymentState, Row};
+pub use sweep::{Inflow, Progress, Unmatched};
+pub use totals::{Grouping, Sum, Total};
+pub use upkeep::{Housekeeping, Pruned, Usage};
 
 use crate::outage::Outage;
+use crate::refusal::{Code, Refusal};
 
 pub trait Ledger {
     /// Stores all of `rows` or none, within a deadline. A row older than the stored one is ignored.
     async fn upsert(&self, rows: &[Row]) -> Result<(), Outage>;
+}
+
+/// For the operator, who may read the cause.
+pub fn unavailable(outage: Outage) -> Refusal {
+    Refusal { cause: Some(outage.0.clone()), ..Code::LedgerUnavailable.saying(outage) }
 }

@@ -2,6 +2,7 @@
 
 use wasm_bindgen::prelude::*;
 use worker::js_sys::Promise;
+use worker::wasm_bindgen_futures::future_to_promise;
 use worker::web_sys::Request;
 
 /// Returns a response, or a promise of one.
@@ -11,6 +12,9 @@ pub fn serve(request: Request, env: JsValue, context: JsValue) -> JsValue {
 }
 
 #[wasm_bindgen]
-pub fn sweep(_controller: JsValue, _env: JsValue, _context: JsValue) -> Promise {
-    Promise::resolve(&JsValue::UNDEFINED)
+pub fn sweep(_controller: JsValue, env: JsValue, _context: JsValue) -> Promise {
+    future_to_promise(async move {
+        super::ledger::sweep(&env).await;
+        Ok(JsValue::UNDEFINED)
+    })
 }

@@ -5,8 +5,9 @@ use worker::js_sys::{Array, JSON, Promise};
 use worker::wasm_bindgen_futures::JsFuture;
 
 use super::clock::RuntimeClock;
-use super::js;
-use crate::ledger::{Books, Database, Outcome, Statement};
+use super::{fetch, js, log, settings};
+use crate::config::{ConfigError, Network};
+use crate::ledger::{Books, Database, Housekeeping, Outcome, Statement};
 use crate::outage::Outage;
 use crate::time::{Clock, Millis, SECOND};
 
@@ -42,5 +43,22 @@ impl Database for D1 {
         let answer = RuntimeClock.within(DEADLINE, JsFuture::from(self.send(&prepared)?)).await;
         let answer = answer.ok_or_else(|| Outage::new("D1 did not answer in time"))??;
         Ok(serde_json::from_str(&String::from(JSON::stringify(&answer)?))?)
+    }
+}
+
+/// Read apart from the rest, so that a typo here stops no sale.
+pub fn housekeeping(env: &JsValue) -> Result<Housekeeping, ConfigError> {
+    Housekeeping::read(&settings::vars(env, |name| name.starts_with(Housekeeping::VAR_PREFIX)))
+}
+
+/// The ledger's scheduled work. What fails is logged, and taken up again by the next run.
+pub async fn sweep(env: &JsValue) {
+    let upkeep = async {
+        let (books, settings) = (D1Ledger::bound(env)?, settings::load(env).map_err(Outage::new)?);
+        let node = |network: &Network| fetch::rpc(&network.node.url);
+        Ok(books.upkeep(&settings.config, housekeeping(env), node, RuntimeClock.now()).await)
+    };
+    for (job, outage) in upkeep.await.unwrap_or_else(|outage| vec![("sweep", outage)]) {
+        log::outage(job, &outage);
     }
 }

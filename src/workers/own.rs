@@ -1,49 +1,151 @@
 //! Our own paths, under `/__x402/`.
 
+use futures_util::{StreamExt, stream};
 use serde_json::json;
 use wasm_bindgen::JsValue;
+use worker::js_sys::Uint8Array;
 use worker::wasm_bindgen_futures::future_to_promise;
+use worker::web_sys::Response;
 
 use super::clock::RuntimeClock;
 use super::incoming::{Incoming, refuse_outright};
-use super::js;
-use super::ledger::D1Ledger;
-use crate::admin::access::Access;
-use crate::http::{Head, downstream};
-use crate::ledger::Query;
+use super::ledger::{self, D1Ledger};
+use super::stream::{ReadError, Source};
+use super::stubs::Stubs;
+use super::{fetch, js, log, preflight, settings};
+use crate::admin::{self, Desk, Office, Reply};
+use crate::chain::{Chain, Policy};
+use crate::config::{self, ConfigError, Node};
+use crate::http::{Head, OWN_PREFIX};
+use crate::ledger::{Books, Database, Export, Housekeeping};
+use crate::outage::Outage;
+use crate::preflight::Report;
 use crate::refusal::{Code, Refusal};
-use crate::time::Clock;
+use crate::slot::{self, Slots};
+use crate::time::{Clock, Millis, SECOND};
+use crate::x402::SlotKey;
+
+const DEADLINE: Millis = 10 * SECOND;
 
 /// `path` is what follows the prefix.
 pub fn serve(incoming: &Incoming, path: &str) -> JsValue {
+    if path == "health" {
+        return respond_json(incoming, &json!({ "status": "ok" }));
+    }
+    let path = path.to_owned();
+    let incoming = Incoming {
+        request: Clone::clone(&incoming.request),
+        headers: incoming.headers.clone(),
+        method: incoming.method.clone(),
+        url: incoming.url.clone(),
+        settings: incoming.settings.clone(),
+        handler: incoming.handler.clone(),
+    };
+    future_to_promise(async move {
+        Ok(match path.strip_prefix("payments/") {
+            Some(id) => serve_status(&incoming, id).await,
+            None => serve_admin(&incoming, &path).await,
+        })
+    })
+    .into()
+}
+
+fn respond_json(incoming: &Incoming, body: &serde_json::Value) -> JsValue {
     let mut head = Head::new(200);
     head.add("content-type", "application/json");
-    match path {
-        "health" => incoming.respond(head, &r#"{"status":"ok"}"#.into()),
-        "ledger" => {
-            let (settings, url) = (incoming.settings.clone(), incoming.url.clone());
-            let authorization = incoming.header("authorization").unwrap_or_default();
-            let list = async move {
-                let now = RuntimeClock.now();
-                let token = settings.config.admin_token.as_deref().ok_or(Code::Unauthorized)?;
-                if !(Access { token, url: &url, now }).is_bearer(&authorization) {
-                    return Err(Code::Unauthorized.into());
-                }
-                let pairs: Vec<_> = url.query_pairs().into_owned().collect();
-                let query = Query::parse(&pairs, now).map_err(|it| Code::BadRequest.saying(it))?;
-                let down = |outage| Code::StoreUnavailable.saying(outage);
-                let books = D1Ledger::bound(&settings.env).map_err(down)?;
-                let page = books.page(&query).await.map_err(down)?;
-                let next = page.next_cursor.map(|cursor| cursor.to_string());
-                let body = json!({ "payments": page.items, "nextCursor": next });
-                downstream::forbid_caching(&mut head);
-                Ok::<_, Refusal>(js::new_response(&head, &body.to_string().into()).map_err(down)?)
-            };
-            future_to_promise(async {
-                Ok(list.await.map_or_else(|it| refuse_outright(&it), JsValue::from))
-            })
-            .into()
+    incoming.respond(head, &body.to_string().into())
+}
+
+async fn serve_status(incoming: &Incoming, id: &str) -> JsValue {
+    match admin::payment_status(incoming, id, &incoming.url).await {
+        Ok(status) => respond_json(incoming, &status),
+        Err(refusal) => {
+            log_fault("payments", refusal.cause.clone());
+            incoming.refuse(&refusal)
         }
-        _ => incoming.refuse(&Code::NotFound.into()),
+    }
+}
+
+/// Not through [`Incoming::respond`], which lets other sites read.
+async fn serve_admin(incoming: &Incoming, path: &str) -> JsValue {
+    let desk = Desk {
+        office: incoming,
+        config: &incoming.settings.config,
+        method: &incoming.method,
+        url: &incoming.url,
+        now: RuntimeClock.now(),
+    };
+    let Reply { head, body, export, cause } = desk.answer(path).await;
+    log_fault(path, cause);
+    let body = match export {
+        Some(export) => streamed(&incoming.settings.env, body, export),
+        None => Ok(Uint8Array::from(body.as_slice()).into()),
+    };
+    match body.and_then(|body| js::new_response(&head, &body)) {
+        Ok(response) => response.into(),
+        Err(outage) => refuse_outright(&crate::ledger::unavailable(outage)),
+    }
+}
+
+fn log_fault(path: &str, cause: Option<String>) {
+    if let Some(cause) = cause {
+        log::outage(&format!("{OWN_PREFIX}{path}"), &Outage(cause));
+    }
+}
+
+/// Reads a piece when the client has taken the last. An outage breaks the download, so that a
+/// part is not taken for the whole.
+fn streamed(env: &JsValue, first: Vec<u8>, export: Export) -> Result<JsValue, Outage> {
+    let rest = stream::try_unfold((D1Ledger::bound(env)?, export), |(books, mut export)| async {
+        let piece = export.next(&books).await.inspect_err(|it| log::outage("export", it));
+        Ok::<_, String>(piece.map_err(|outage| outage.0)?.map(|piece| (piece, (books, export))))
+    });
+    let pieces = stream::iter([Ok(first)]).chain(rest);
+    Ok(Response::from(worker::Response::from_stream(pieces)?).body().into())
+}
+
+impl Office for Incoming {
+    fn header(&self, name: &str) -> Option<String> {
+        self.header(name)
+    }
+
+    async fn body(&self, max_bytes: usize) -> Result<Vec<u8>, Refusal> {
+        let source = Source::new(self.request.body());
+        let mut source = source.map_err(|outage| Code::BadRequest.caused_by(outage))?;
+        match RuntimeClock.within(DEADLINE, source.read_all(max_bytes, None)).await {
+            Some(Ok(bytes)) => Ok(bytes),
+            Some(Err(ReadError::OverCap)) => Err(Code::BodyTooLarge.into()),
+            _ => Err(Code::RequestTimeout.into()),
+        }
+    }
+
+    fn books(&self) -> Result<Books<impl Database>, Outage> {
+        D1Ledger::bound(&self.settings.env)
+    }
+
+    fn housekeeping(&self) -> Result<Housekeeping, ConfigError> {
+        ledger::housekeeping(&self.settings.env)
+    }
+
+    fn chain(&self, chain_id: u64) -> Result<(impl Chain, Policy), ConfigError> {
+        let node = Node::read(&settings::vars(&self.settings.env, config::is_setting), chain_id)?;
+        Ok((fetch::rpc(&node.url), node.policy))
+    }
+
+    async fn preflight(&self) -> Report {
+        preflight::run(self).await
+    }
+}
+
+impl Slots for Incoming {
+    async fn call_slot(
+        &self,
+        slot: &SlotKey,
+        call: &slot::Call,
+        body: &[u8],
+    ) -> Result<slot::Reply, Outage> {
+        let stubs = Stubs(&self.settings.env);
+        let reply = RuntimeClock.within(DEADLINE, stubs.call_slot(slot, call, body)).await;
+        reply.unwrap_or_else(|| Err(Outage::new("the slot did not answer in time")))
     }
 }

@@ -1,7 +1,10 @@
 // Reads a paywall's ledger, as its operator does.
 import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { toHex } from "viem";
 import type { Server } from "./server.ts";
 import type { TestStack } from "./test-stack.ts";
+import { eventually } from "./wait.ts";
 
 export interface LedgerRow {
   id: string;
@@ -34,4 +37,74 @@ export async function ledgerRows(
 ): Promise<LedgerRow[]> {
   const path = `ledger?${new URLSearchParams({ limit: "1000", ...filter })}`;
   return (await adminJson<{ payments: LedgerRow[] }>(stack, server, path)).payments;
+}
+
+/** Posts JSON to an admin path. */
+export function adminPost(
+  stack: TestStack,
+  server: Server,
+  path: string,
+  json: unknown,
+): Promise<Response> {
+  const init = { ...stack.admin, method: "POST", body: JSON.stringify(json) };
+  return server.fetch(`/__x402/${path}`, init);
+}
+
+/** Waits until a payer's rows, oldest first, read like `["settled delivered"]`. */
+export function rowsReach(
+  stack: TestStack,
+  server: Server,
+  payer: { address: string },
+  expected: string[],
+): Promise<LedgerRow[]> {
+  return eventually(async () => {
+    const rows = (await ledgerRows(stack, server, { payer: payer.address })).reverse();
+    assert.deepEqual(
+      rows.map(({ state, delivery }) => `${state} ${delivery}`),
+      expected,
+    );
+    return rows;
+  }, 120_000);
+}
+
+/** Writes rows straight to D1, for what would take days to come about. Each names its columns. */
+export async function seedRows(
+  stack: TestStack,
+  server: Server,
+  rows: { created_at: number; [column: string]: unknown }[],
+): Promise<void> {
+  // The first request makes the tables.
+  await ledgerRows(stack, server);
+  const hash = (): string => toHex(randomBytes(32));
+  const whole = rows.map((row, index) => ({
+    position: row.created_at * 1000 + (index % 1000),
+    id: hash(),
+    revision: 1,
+    chain_id: stack.chain.id,
+    asset: stack.token.address.toLowerCase(),
+    payer: toHex(randomBytes(20)),
+    nonce: hash(),
+    recipient: stack.payTo.toLowerCase(),
+    route: "/paid/*",
+    method: "GET",
+    amount: "10000",
+    decimal_amount: "0.01",
+    decimals: 6,
+    symbol: "USDC",
+    valid_before: row.created_at + 60_000,
+    state: "settled",
+    delivery: "delivered",
+    transaction_hash: hash(),
+    log_index: 1,
+    block_number: 1,
+    ...row,
+  }));
+  const columns = Object.keys(whole[0] ?? {});
+  const values = columns.map((column) => `value ->> '${column}'`);
+  for (let at = 0; at < whole.length; at += 2000) {
+    await server.sql(
+      `INSERT INTO payments (${columns}) SELECT ${values} FROM json_each(?)`,
+      JSON.stringify(whole.slice(at, at + 2000)),
+    );
+  }
 }

@@ -1,0 +1,171 @@
+//! The dashboard: one page with no script, which loads nothing else.
+
+mod attention;
+mod format;
+mod revenue;
+
+use askama::Template;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::future::try_join4;
+use url::form_urlencoded::Serializer;
+
+use self::attention::Attention;
+use self::revenue::{PERIODS, Revenue};
+use super::access::Access;
+use super::{Desk, Office, Reply};
+use crate::hash::sha256;
+use crate::http::OWN_PREFIX;
+use crate::ledger::{Delivery, Page, Payment, Query, State, unavailable};
+use crate::preflight::Report;
+use crate::refusal::{Code, Refusal};
+
+const STYLE: &str = include_str!("style.css");
+const PAGE_SIZE: usize = 15;
+/// The parameters that choose what is shown around the table, and do not filter it.
+const VIEW: &[&str] = &["days", "asset", "preflight", "network"];
+
+#[derive(Template)]
+#[template(path = "admin/dashboard/sign_in.jinja")]
+struct SignIn<'a> {
+    problem: Option<&'a str>,
+}
+
+#[derive(Template)]
+#[template(path = "admin/dashboard/page.jinja")]
+struct Dashboard<'a> {
+    site: &'a str,
+    parameters: Parameters,
+    problem: Option<&'a str>,
+    /// Absent while the ledger is down.
+    contents: Option<Contents>,
+    preflight: Option<Report>,
+}
+
+struct Contents {
+    revenue: Revenue,
+    attention: Attention,
+    payments: Page<Payment>,
+}
+
+/// The page's query, which its links and forms carry on.
+struct Parameters(Vec<(String, String)>);
+
+impl Parameters {
+    fn get(&self, name: &str) -> &str {
+        self.0.iter().find(|(it, _)| it == name).map_or("", |(_, value)| value)
+    }
+
+    fn encode(&self, keep: impl Fn(&str) -> bool) -> Serializer<'static, String> {
+        let kept = self.0.iter().filter(|(name, value)| keep(name) && !value.is_empty());
+        let mut query = Serializer::new(String::new());
+        query.extend_pairs(kept);
+        query
+    }
+
+    /// This page with one parameter changed.
+    fn with(&self, name: &str, value: impl ToString) -> String {
+        let mut query = self.encode(|it| ![name, "cursor", "preflight"].contains(&it));
+        format!("{OWN_PREFIX}dashboard?{}", query.append_pair(name, &value.to_string()).finish())
+    }
+
+    fn export(&self) -> String {
+        let mut query = self.encode(|it| !VIEW.contains(&it) && !["cursor", "limit"].contains(&it));
+        format!("{OWN_PREFIX}ledger.csv?{}", query.finish())
+    }
+
+    fn has_filter(&self) -> bool {
+        self.0.iter().any(|(name, value)| !VIEW.contains(&name.as_str()) && !value.is_empty())
+    }
+}
+
+impl<O: Office> Desk<'_, O> {
+    /// Whatever goes wrong is shown on the page, with as much of the rest as can be had.
+    pub(super) async fn dashboard(&self, mut refusal: Option<Refusal>) -> Result<Reply, Refusal> {
+        let query = self.query(VIEW).map_err(|problem| refusal = Some(problem)).ok();
+        let contents = self.contents(query).await.map_err(|problem| refusal = Some(problem)).ok();
+        let preflight = match self.parameter("preflight") {
+            Some(_) => Some(self.office.preflight().await),
+            None => None,
+        };
+        let dashboard = Dashboard {
+            site: self.url.host_str().unwrap_or_default(),
+            parameters: Parameters(self.url.query_pairs().into_owned().collect()),
+            problem: refusal.as_ref().map(|refusal| refusal.message.as_ref()),
+            contents,
+            preflight,
+        };
+        let reply = page(refusal.as_ref().map_or(200, |refusal| refusal.status), &dashboard)?;
+        Ok(Reply { cause: refusal.and_then(|refusal| refusal.cause), ..reply })
+    }
+
+    async fn contents(&self, query: Option<Query>) -> Result<Contents, Refusal> {
+        let books = self.books()?;
+        let days = self.parameter("days").and_then(|days| days.parse().ok());
+        let days = days.filter(|days| PERIODS.contains(days)).unwrap_or(30);
+        let asset = self.parameter("asset");
+        let payments = async {
+            match query {
+                Some(query) => books.page(&Query { limit: PAGE_SIZE, ..query }).await,
+                None => Ok(Page { items: Vec::new(), next_cursor: None }),
+            }
+        };
+        let (revenue, mut attention, payments, warning) = try_join4(
+            Revenue::read(&books, self.config, days, asset.as_deref(), self.now),
+            Attention::read(&books, self.config, days, self.now),
+            payments,
+            async {
+                Ok(self.usage().await.map_or_else(|it| Some(it.message.into()), |it| it.warning))
+            },
+        )
+        .await
+        .map_err(unavailable)?;
+        attention.warnings.extend(warning);
+        Ok(Contents { revenue, attention, payments })
+    }
+
+    pub(super) async fn refund_form(&self) -> Result<Reply, Refusal> {
+        match self.refund().await {
+            Ok(payment) => Ok(see_dashboard(&format!("?q={}#payments", payment.id))),
+            Err(refusal) => self.dashboard(Some(refusal)).await,
+        }
+    }
+
+    pub(super) async fn sign_in(&self, access: &Access<'_>) -> Result<Reply, Refusal> {
+        if !access.is_token(self.form().await?.text("token")?) {
+            return sign_in_page(Some("That is not the admin token."));
+        }
+        let mut reply = see_dashboard("");
+        reply.head.add("set-cookie", access.sign_in());
+        Ok(reply)
+    }
+}
+
+pub(super) fn sign_in_page(problem: Option<&str>) -> Result<Reply, Refusal> {
+    page(401, &SignIn { problem })
+}
+
+pub(super) fn sign_out(access: &Access) -> Reply {
+    let mut reply = see_dashboard("");
+    reply.head.add("set-cookie", access.sign_out());
+    reply
+}
+
+fn see_dashboard(rest: &str) -> Reply {
+    let mut reply = Reply::new(303, "text/plain", "");
+    reply.head.add("location", format!("{OWN_PREFIX}dashboard{rest}"));
+    reply
+}
+
+fn page(status: u16, template: &impl Template) -> Result<Reply, Refusal> {
+    let html = template.render().map_err(|error| Code::LedgerUnavailable.caused_by(error))?;
+    let mut reply = Reply::new(status, "text/html; charset=utf-8", html);
+    let style = BASE64_STANDARD.encode(sha256(STYLE));
+    let policy = format!(
+        "default-src 'none'; style-src 'sha256-{style}'; img-src data:; form-action 'self'; \
+         base-uri 'none'; frame-ancestors 'none'"
+    );
+    reply.head.add("content-security-policy", policy);
+    reply.head.add("cross-origin-opener-policy", "same-origin");
+    reply.head.add("referrer-policy", "same-origin");
+    Ok(reply)
+}

@@ -1,0 +1,148 @@
+//! Exact sums. SQL counts the payments at each price, and the multiplying is done here.
+
+use std::collections::BTreeMap;
+
+use alloy_primitives::{Address, U256};
+use serde::{Deserialize, Serialize};
+
+use super::listing::TALLIED;
+use super::values::{as_digits, as_network, decimal, position};
+use super::{Books, Database, Delivery, Filter, State, Statement};
+use crate::outage::Outage;
+use crate::time::DAY;
+
+/// With the day and the route, what tells two tallies apart.
+pub(super) const KIND: &str = "chain_id, asset, symbol, decimals, amount, state, delivery";
+
+/// Assets are never added to one another, whatever else is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Grouping {
+    Asset,
+    Day,
+    Route,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Total {
+    /// The day, like `2027-01-31`, or the route.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    #[serde(rename = "network", serialize_with = "as_network")]
+    pub chain_id: u64,
+    pub asset: Address,
+    pub symbol: String,
+    pub decimals: u8,
+    /// Settled or confirming, and not refunded.
+    pub revenue: Sum,
+    /// What final blocks show, refunded or not.
+    pub settled: Sum,
+    pub confirming: Sum,
+    pub unknown: Sum,
+    pub owed: Sum,
+    pub refunded: Sum,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sum {
+    pub count: u64,
+    #[serde(serialize_with = "as_digits")]
+    pub amount: U256,
+    pub decimal_amount: String,
+}
+
+impl Default for Sum {
+    fn default() -> Self {
+        Self { count: 0, amount: U256::ZERO, decimal_amount: "0".into() }
+    }
+}
+
+#[derive(Deserialize)]
+struct Tally {
+    grouping: String,
+    chain_id: u64,
+    asset: Address,
+    symbol: String,
+    decimals: u8,
+    amount: U256,
+    state: State,
+    delivery: Delivery,
+    count: u64,
+}
+
+impl Total {
+    fn add(&mut self, tally: &Tally) {
+        let Tally { state, delivery, count, .. } = *tally;
+        let sums = [
+            (&mut self.revenue, state.is_charged() && delivery != Delivery::Refunded),
+            (&mut self.settled, state == State::Settled),
+            (&mut self.confirming, state == State::Confirming),
+            (&mut self.unknown, state == State::Unknown),
+            (&mut self.owed, delivery == Delivery::Owed),
+            (&mut self.refunded, delivery == Delivery::Refunded),
+        ];
+        for (sum, _) in sums.into_iter().filter(|&(_, belongs)| belongs) {
+            sum.count += count;
+            sum.amount = sum.amount.saturating_add(tally.amount.saturating_mul(U256::from(count)));
+            sum.decimal_amount = decimal(sum.amount, self.decimals);
+        }
+    }
+}
+
+impl<D: Database> Books<D> {
+    pub async fn totals(&self, filter: &Filter, by: Grouping) -> Result<Vec<Total>, Outage> {
+        let mut totals = BTreeMap::new();
+        for tally in self.select::<Tally>(count(filter, by)).await? {
+            let (group, chain_id, asset) = (&tally.grouping, tally.chain_id, tally.asset);
+            let total = totals.entry((group.clone(), chain_id, asset)).or_insert_with(|| Total {
+                group: group.clone(),
+                chain_id,
+                asset,
+                symbol: tally.symbol.clone(),
+                decimals: tally.decimals,
+                ..Total::default()
+            });
+            total.add(&tally);
+        }
+        Ok(totals.into_values().collect())
+    }
+}
+
+/// Whole days come from the tallies; their edges, and what is not yet tallied, from the rows.
+fn count(filter: &Filter, by: Grouping) -> Statement {
+    let mut statement = Statement::default();
+    let conditions = filter.conditions(&mut statement);
+    let (start, end) = filter.positions();
+    let day = position(DAY);
+    let (first_day, end_day) = (start.div_ceil(day), end / day);
+
+    let mut parts = Vec::new();
+    let mut ranges = vec![(start.to_string(), end)];
+    if first_day < end_day && filter.payer.is_none() && filter.hash.is_none() {
+        parts.push(format!(
+            "SELECT day, route, {KIND}, count FROM tallies
+             WHERE day >= {first_day} AND day < {end_day} AND {conditions}"
+        ));
+        ranges = vec![
+            (start.to_string(), first_day * day),
+            (format!("max({}, min({TALLIED}, {}))", first_day * day, end_day * day), end),
+        ];
+    }
+    for (start, end) in ranges {
+        parts.extend(filter.sources(&conditions, &start, &end.to_string()).iter().map(|source| {
+            format!("SELECT created_at / {DAY} AS day, route, {KIND}, 1 AS count FROM {source}")
+        }));
+    }
+
+    let grouping = match by {
+        Grouping::Asset => "''",
+        Grouping::Day => "date(day * 86400, 'unixepoch')",
+        Grouping::Route => "route",
+    };
+    statement.sql = format!(
+        "SELECT {grouping} AS grouping, {KIND}, sum(count) AS count FROM ({})
+         GROUP BY grouping, {KIND} HAVING sum(count) > 0",
+        parts.join(" UNION ALL ")
+    );
+    statement
+}

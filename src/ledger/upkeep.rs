@@ -1,0 +1,161 @@
+//! The scheduled work: tally, sweep, prune, and watch the database's size.
+
+use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::listing::TALLIED;
+use super::totals::KIND;
+use super::upsert::FINISHED;
+use super::values::position;
+use super::{Books, Database, Inflow, Statement};
+use crate::chain::Chain;
+use crate::config::{Config, ConfigError, Fields, Network};
+use crate::outage::Outage;
+use crate::time::{DAY, HOUR, Millis};
+
+/// By this age a usual sale is final, so its tally is written once and shared with many.
+const TALLY_AGE: Millis = HOUR;
+const TALLIED_PER_RUN: usize = 100_000;
+const PRUNED_PER_STEP: usize = 5000;
+const PRUNE_STEPS: usize = 4;
+/// The Free plan allows a run 50 subrequests, and 50 queries.
+const LOG_CALLS_PER_RUN: usize = 36;
+const CALLS_TO_START_A_SWEEP: usize = 2;
+const MEGABYTE: u64 = 1_000_000;
+
+/// What the operator has set about the database.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Housekeeping {
+    /// Absent, every row is kept: records of money go only when the operator says so.
+    pub retention: Option<Millis>,
+    pub cap_bytes: u64,
+}
+
+impl Housekeeping {
+    pub const VAR_PREFIX: &str = "LEDGER_";
+    pub const MIN_RETENTION_DAYS: u64 = 7;
+
+    pub fn read(vars: &Fields) -> Result<Self, ConfigError> {
+        let days = vars.get("LEDGER_RETENTION_DAYS").integer(Self::MIN_RETENTION_DAYS..=36_500)?;
+        let megabytes = vars.get("LEDGER_CAP_MB").integer(1..=1_000_000)?.unwrap_or(500);
+        Ok(Self { retention: days.map(|days| days * DAY), cap_bytes: megabytes * MEGABYTE })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub bytes: u64,
+    pub cap_bytes: u64,
+    pub warning: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Pruned {
+    pub pruned: usize,
+    /// The run stopped at its limit.
+    pub more: bool,
+}
+
+impl<D: Database> Books<D> {
+    /// Does each job whether or not the others fail, and returns the failures by the job's name.
+    pub async fn upkeep<C: Chain>(
+        &self,
+        config: &Config,
+        housekeeping: Result<Housekeeping, ConfigError>,
+        node: impl Fn(&Network) -> C,
+        now: Millis,
+    ) -> Vec<(&'static str, Outage)> {
+        let mut results = vec![("tally", self.tally(now).await)];
+
+        let mut inflows = Inflow::all(config);
+        // With too many tokens for one run's allowance, the same ones must not always come last.
+        let turn = now.checked_rem(inflows.len() as u64).unwrap_or(0);
+        inflows.rotate_left(turn as usize);
+        let share = LOG_CALLS_PER_RUN / inflows.len().max(1);
+        let calls = share.saturating_sub(CALLS_TO_START_A_SWEEP).max(2);
+        for &inflow in &inflows {
+            results.push(("sweep", self.sweep(&node(inflow.network), inflow, calls, now).await));
+        }
+
+        let make_room = async {
+            let housekeeping = housekeeping.map_err(Outage::new)?;
+            if let Some(retention) = housekeeping.retention {
+                self.prune(config, now.saturating_sub(retention)).await?;
+            }
+            self.usage(housekeeping).await?.warning.map_or(Ok(()), |warning| Err(Outage(warning)))
+        };
+        results.push(("housekeeping", make_room.await));
+        results.into_iter().filter_map(|(job, result)| Some((job, result.err()?))).collect()
+    }
+
+    /// Adds the next rows to the tallies. From then on triggers keep the two in step.
+    async fn tally(&self, now: Millis) -> Result<(), Outage> {
+        let until = position(now.saturating_sub(TALLY_AGE));
+        let end = format!(
+            "min({until}, coalesce((SELECT position FROM payments WHERE position >= {TALLIED}
+               ORDER BY position LIMIT 1 OFFSET {TALLIED_PER_RUN}), {until}))"
+        );
+        let next = format!("position >= {TALLIED} AND position < {end}");
+        let statements = [
+            format!(
+                "INSERT INTO tallies
+                 SELECT created_at / {DAY} AS day, route, {KIND}, count(*) FROM payments NOT INDEXED
+                 WHERE {next} GROUP BY day, route, {KIND}
+                 ON CONFLICT DO UPDATE SET count = count + excluded.count"
+            ),
+            format!("UPDATE payments SET overdue = TRUE WHERE {next} AND state = 'confirming'"),
+            format!("UPDATE marks SET tallied = max(tallied, {end})"),
+        ];
+        self.run(statements.map(Statement::plain)).await.map(drop)
+    }
+
+    /// Deletes finished rows from before a time, once they are tallied and the sweep is past them.
+    pub async fn prune(&self, config: &Config, before: Millis) -> Result<Pruned, Outage> {
+        let swept: Vec<_> = Inflow::all(config).iter().map(Inflow::key).collect();
+        let values = json!([position(before), json!(swept).to_string()]);
+        let next = format!(
+            "SELECT position FROM payments AS p NOT INDEXED
+             WHERE position < min(?1, {TALLIED}) AND {FINISHED} AND NOT (
+               state = 'settled'
+               AND json_array(chain_id, asset, recipient) IN (SELECT value FROM json_each(?2))
+               AND block_number >= coalesce((SELECT next_block FROM sweeps
+                 WHERE (chain_id, asset, recipient) = (p.chain_id, p.asset, p.recipient)), 0)
+             ) ORDER BY position LIMIT {PRUNED_PER_STEP}"
+        );
+        // A day short, since rows just as old may have been waiting for the room.
+        let mark = format!(
+            "UPDATE marks SET pruned =
+               max(pruned, coalesce((SELECT max(position) FROM ({next})), 0) - {})",
+            position(DAY)
+        );
+        let delete = format!("DELETE FROM payments WHERE position IN ({next}) RETURNING position");
+
+        let mut pruned = 0;
+        for _ in 0..PRUNE_STEPS {
+            let step = [&mark, &delete].map(|sql| Statement::new(sql, values.clone()));
+            let deleted = self.run(step).await?.rows::<IgnoredAny>()?.len();
+            pruned += deleted;
+            if deleted < PRUNED_PER_STEP {
+                return Ok(Pruned { pruned, more: false });
+            }
+        }
+        Ok(Pruned { pruned, more: true })
+    }
+
+    pub async fn usage(&self, housekeeping: Housekeeping) -> Result<Usage, Outage> {
+        let bytes = self.run([]).await?.database_bytes();
+        let bytes = bytes.ok_or_else(|| Outage::new("the database did not tell its size"))?;
+        let cap_bytes = housekeeping.cap_bytes;
+        let warning = (bytes >= cap_bytes / 5 * 4).then(|| {
+            format!(
+                "The ledger holds {} MB of {} MB. Export it and prune, set LEDGER_RETENTION_DAYS, \
+                 or on the Paid plan set LEDGER_CAP_MB to 10000.",
+                bytes / MEGABYTE,
+                cap_bytes / MEGABYTE,
+            )
+        });
+        Ok(Usage { bytes, cap_bytes, warning })
+    }
+}
