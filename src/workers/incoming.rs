@@ -6,17 +6,23 @@ use url::{Position, Url};
 use wasm_bindgen::JsValue;
 use worker::web_sys::{Headers, Request, Response};
 
+use super::clock::RuntimeClock;
+use super::js::{self, ExecutionContext};
 use super::origin::Handler;
 use super::settings::Settings;
-use super::{js, log};
+use super::{log, paid};
 use crate::config::Sale;
 use crate::http::cors::Site;
 use crate::http::{Head, downstream};
-use crate::refusal::Refusal;
+use crate::pay_page::{self, Courier, Page};
+use crate::refusal::{Code, Refusal};
+use crate::route::Match;
+use crate::time::Clock;
 
 /// Node's clients refuse a response whose headers pass 16 KB, and the URL is in one.
 const MAX_QUOTED_URL_BYTES: usize = 2048;
 
+#[derive(Clone)]
 pub struct Incoming {
     pub request: Request,
     pub headers: Headers,
@@ -35,11 +41,10 @@ impl Incoming {
 
     /// Makes a response for a priced path, or for one of our own: no cache may keep it.
     pub fn respond(&self, mut head: Head, body: &JsValue) -> JsValue {
-        downstream::forbid_caching(&mut head);
-        if let Some(origin) = self.header("origin") {
-            Site::new(origin, &self.settings.config.cors_origins).allow(&mut head);
+        if self.is_navigation() && self.carried_payment().is_some() {
+            Courier::new(&self.url).answer(&mut head, &self.settings.config.routes);
         }
-        respond(&head, body)
+        self.finish(head, body)
     }
 
     pub fn refuse(&self, refusal: &Refusal) -> JsValue {
@@ -47,19 +52,31 @@ impl Incoming {
     }
 
     pub fn refuse_with(&self, head: Head, refusal: &Refusal) -> JsValue {
-        self.respond(
-            head,
-            &downstream::refusal_body(refusal, &self.url[..Position::BeforePath]).into(),
-        )
+        if self.is_navigation()
+            && self.carried_payment().is_some()
+            && let Ok(Match::Paid(sale)) = self.settings.config.routes.find("GET", self.url.path())
+        {
+            return self.show_page(head, &sale, refusal, None);
+        }
+        let body = downstream::refusal_body(refusal, &self.url[..Position::BeforePath]);
+        self.finish(head, &body.into())
     }
 
-    /// Answers a request that has no payment header.
-    pub fn ask_to_pay(self, sale: Rc<Sale>, _context: &js::ExecutionContext) -> JsValue {
-        self.challenge(&sale, &crate::refusal::Code::PaymentRequired.into())
+    /// Answers a request that has no payment header. The pay page sends its payment in a cookie.
+    pub fn ask_to_pay(self, sale: Rc<Sale>, context: &ExecutionContext) -> JsValue {
+        let is_navigation = self.is_navigation();
+        match is_navigation.then(|| self.carried_payment()).flatten() {
+            Some(payment) => paid::serve(self, sale, [Some(payment), None], context),
+            None => self.offer(&sale, &Code::PaymentRequired.into(), is_navigation),
+        }
     }
 
     /// The 402: `refusal`, with the route's offer and a fresh retry secret.
     pub fn challenge(&self, sale: &Sale, refusal: &Refusal) -> JsValue {
+        self.offer(sale, refusal, self.is_navigation())
+    }
+
+    fn offer(&self, sale: &Sale, refusal: &Refusal, as_page: bool) -> JsValue {
         let secret = match js::random() {
             Ok(secret) => secret,
             Err(outage) => return failure(&outage),
@@ -71,7 +88,40 @@ impl Incoming {
         let challenge = sale.challenge(&self.method);
         let mut head = downstream::refusal_head(refusal);
         head.add("payment-required", challenge.header(refusal, url, &secret));
-        self.respond(head, &challenge.body(refusal, url).into())
+        if as_page {
+            return self.show_page(head, sale, refusal, Some(&secret));
+        }
+        self.finish(head, &challenge.body(refusal, url).into())
+    }
+
+    fn show_page(
+        &self,
+        mut head: Head,
+        sale: &Sale,
+        refusal: &Refusal,
+        retry_secret: Option<&[u8; 16]>,
+    ) -> JsValue {
+        let page = Page { sale, url: &self.url, refusal, retry_secret, now: RuntimeClock.now() };
+        match page.render(&mut head) {
+            Ok(html) => self.finish(head, &html.into()),
+            Err(outage) => failure(&outage),
+        }
+    }
+
+    fn is_navigation(&self) -> bool {
+        self.method == "GET" && self.header("accept").is_some_and(|it| pay_page::is_wanted(&it))
+    }
+
+    fn carried_payment(&self) -> Option<String> {
+        Courier::new(&self.url).payment(&self.header("cookie")?)
+    }
+
+    fn finish(&self, mut head: Head, body: &JsValue) -> JsValue {
+        downstream::forbid_caching(&mut head);
+        if let Some(origin) = self.header("origin") {
+            Site::new(origin, &self.settings.config.cors_origins).allow(&mut head);
+        }
+        respond(&head, body)
     }
 }
 

@@ -1,0 +1,209 @@
+// What the page shows and does. It signs only when no payment is kept, and drops a kept one only
+// after a 402, or when the buyer asks to buy again.
+import { Purchase, randomHex } from "./purchase.js";
+import {
+  asObstacle,
+  chainOf,
+  connect,
+  requireBalance,
+  signTransfer,
+  switchChain,
+  watchWallets,
+} from "./wallet.js";
+
+/**
+ * @typedef {import("./purchase.js").Refusal} Refusal
+ * @typedef {{ heading: string, text: string, tone?: "good" | "bad", link?: string | null }} Notice
+ */
+
+/** After this many, a tab that was left open stops asking. */
+const MAX_RETRIES = 30;
+const SLOW_MS = 8000;
+const POLL_MS = 200;
+const NEVER_TWICE = "It is safe to reload or to come back later: you will not be charged twice.";
+
+/** @param {string} selector @returns {HTMLElement} */
+const element = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+const button = element("#action");
+
+/** @type {import("./purchase.js").Terms} */
+const terms = JSON.parse(element("main").dataset.terms ?? "");
+/** A buyer's clock may be wrong by more than a payment lasts. */
+const clockError = Date.now() - terms.now;
+const purchase = new Purchase(terms);
+/** @type {import("./wallet.js").Wallet[]} */
+let wallets = [];
+
+/**
+ * Without `action`, the button shows that work is under way, and clicks do nothing.
+ * @param {string} label @param {(() => void) | null} action @param {Notice} [notice]
+ * @returns {void}
+ */
+function show(label, action, notice) {
+  Object.assign(button, { textContent: label, onclick: action, hidden: false });
+  button.ariaDisabled = String(!action);
+  for (const choices of document.querySelectorAll("fieldset")) choices.disabled = action !== pay;
+
+  const status = element("#status");
+  status.className = notice?.tone ?? "";
+  status.replaceChildren();
+  if (!notice) return;
+  status.append(create("strong", { textContent: notice.heading }), `${notice.text} `);
+  if (notice.link) {
+    const link = { href: notice.link, target: "_blank", rel: "noreferrer" };
+    status.append(create("a", { textContent: "View the payment", ...link }));
+  }
+}
+
+/** @param {string} tag @param {object} properties @returns {HTMLElement} */
+function create(tag, properties) {
+  return Object.assign(document.createElement(tag), properties);
+}
+
+/** @param {string} name @returns {number} */
+function chosen(name) {
+  return Number(element(`input[name=${name}]:checked`)?.getAttribute("value"));
+}
+
+/** @param {Notice} [notice] @returns {void} */
+function offer(notice) {
+  let isNetworkChosen = false;
+  element("#networks").hidden = false;
+  element("#networks").onchange = () => {
+    isNetworkChosen = true;
+  };
+  watchWallets(async (found) => {
+    if (button.ariaDisabled === "true" || purchase.payment) return;
+    wallets = found;
+    listWallets();
+    const [first] = wallets;
+    if (!first) {
+      const text = "Install an Ethereum wallet extension, or open this page in your wallet app.";
+      return show("Look again", () => location.reload(), { heading: "No wallet found", text });
+    }
+    show(`Pay ${terms.price}`, pay, notice);
+
+    const chainId = await chainOf(first.provider).catch(() => undefined);
+    const index = terms.offers.findIndex((it) => it.chainId === chainId);
+    if (!isNetworkChosen) element(`input[name=network][value="${index}"]`)?.click();
+  });
+}
+
+/** @returns {void} */
+function listWallets() {
+  const selected = chosen("wallet") || 0;
+  const choices = wallets.map(({ name, icon }, value) => {
+    const label = create("label", {});
+    const radio = { type: "radio", name: "wallet", value, checked: value === selected };
+    label.append(create("input", radio), create("b", { textContent: name }));
+    if (icon?.startsWith("data:")) label.append(create("img", { src: icon, alt: "" }));
+    return label;
+  });
+  element("#wallets").replaceChildren(element("#wallets legend"), ...choices);
+  element("#wallets").hidden = wallets.length < 2;
+}
+
+/** @returns {Promise<void>} */
+async function pay() {
+  try {
+    if (!purchase.payment) await sign();
+    send(0);
+  } catch (error) {
+    // Nothing has been sent yet.
+    const { name, message } = asObstacle(error);
+    show(`Pay ${terms.price}`, pay, { heading: name, text: message, tone: "bad" });
+  }
+}
+
+/** @returns {Promise<void>} */
+async function sign() {
+  const provider = wallets[chosen("wallet")]?.provider;
+  const way = terms.offers[chosen("network")];
+  if (!provider || !way) return;
+  purchase.begin();
+
+  show("Connecting to your wallet", null);
+  const account = await connect(provider);
+  if ((await chainOf(provider)) !== way.chainId) {
+    show(`Switch to ${way.network} in your wallet`, null);
+    await switchChain(provider, way);
+  }
+  await requireBalance(provider, account, way);
+
+  show("Confirm in your wallet", null);
+  const nonce = way.context?.nonce ?? `0x${randomHex(32)}`;
+  const nowSecs = Math.floor((Date.now() - clockError) / 1000);
+  purchase.keep(way, await signTransfer(provider, account, way, { nonce, nowSecs }));
+}
+
+/** @param {number} retries @param {Notice} [notice] @returns {void} */
+function send(retries, notice) {
+  show("Confirming your payment", null, notice);
+  purchase.send(retries);
+
+  const slow = { heading: "This is taking longer than usual", text: NEVER_TWICE };
+  const reassure = setTimeout(() => show("Confirming your payment", null, notice ?? slow), SLOW_MS);
+  const watch = setInterval(() => {
+    if (!purchase.isServed) return;
+    clearTimeout(reassure);
+    clearInterval(watch);
+    const text = "Your download has started.";
+    show("Download again", () => send(0), { heading: "Paid", text, tone: "good" });
+  }, POLL_MS);
+}
+
+/** @param {Refusal} refusal @param {string | undefined} sent @returns {void} */
+function explain({ code, status, message, retryAfterSecs, charged, explorer: link }, sent) {
+  if (status === 402) {
+    // The server forgets a finished purchase, and then refuses its payment like one never used.
+    const mayHavePaid = purchase.hasLapsed || /^(replay-expired|nonce-)/.test(code);
+    purchase.forget(sent);
+    if (purchase.payment) send(0);
+    else if (mayHavePaid) {
+      offer({ heading: "Your earlier payment has expired", text: "This is a new purchase." });
+    } else offer({ heading: "You were not charged", text: message, tone: "bad" });
+  } else if (retryAfterSecs !== null && purchase.retries < MAX_RETRIES) {
+    const notice = { heading: "Still working on it", text: `${message} ${NEVER_TWICE}`, link };
+    if (/^(not-final|settlement-unknown|nonce-already-reserved)$/.test(code)) {
+      notice.text = `The network has not confirmed your payment yet. ${NEVER_TWICE}`;
+    }
+    show("Confirming your payment", null, notice);
+    setTimeout(() => send(purchase.retries + 1, notice), retryAfterSecs * 1000);
+  } else if (retryAfterSecs !== null || status >= 500) {
+    const text = `${message} Trying again uses the same payment.`;
+    show("Try again", () => send(0), { heading: "Not delivered yet", text, tone: "bad", link });
+  } else {
+    const buyAgain = () => {
+      purchase.forget(sent);
+      location.reload();
+    };
+    const heading = charged ? "This payment has been used" : "This payment cannot be used";
+    show("Start a new purchase", buyAgain, { heading, text: message, link });
+  }
+}
+
+/** @returns {void} */
+function start() {
+  const carried = purchase.open();
+  // A kept payment has its network already.
+  element("#networks").hidden = true;
+  if (terms.refusal) explain(terms.refusal, carried ?? purchase.payment);
+  else if (!purchase.payment) offer();
+  else if (!carried) send(0);
+  else {
+    // Resending unasked would loop for as long as something drops the cookie on the way.
+    const notice = { heading: "Your payment did not reach the site", text: NEVER_TWICE };
+    show("Try again", () => send(0), notice);
+  }
+}
+
+try {
+  start();
+} catch {
+  const text = "Allow cookies and site data here. They make sure that you never pay twice.";
+  show("Look again", () => location.reload(), {
+    heading: "Cookies are blocked",
+    text,
+    tone: "bad",
+  });
+}

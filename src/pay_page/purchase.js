@@ -1,0 +1,194 @@
+// The purchase of this URL. It is kept in local storage, which outlives a reload and is shared by
+// every tab, and it is sent in the cookie that courier.rs describes.
+
+/**
+ * @typedef {object} Terms What the server says, in `data-terms`.
+ * @property {string} tag Names this URL.
+ * @property {number} now The server's time.
+ * @property {string} price
+ * @property {string | null} retrySecret Present on a 402.
+ * @property {Offer[]} offers
+ * @property {Refusal | null} refusal The answer to the payment that this navigation carried.
+ *
+ * @typedef {object} Offer
+ * @property {number} chainId
+ * @property {string} network
+ * @property {string} symbol
+ * @property {number} decimals
+ * @property {Requirement} requirement
+ * @property {{ nonce: string, salt: string } | null} context A nonce that commits to this request.
+ *
+ * @typedef {object} Requirement
+ * @property {string} asset
+ * @property {string} payTo
+ * @property {string} amount
+ * @property {number} maxTimeoutSeconds
+ * @property {{ name: string, version: string }} extra
+ *
+ * @typedef {object} Refusal
+ * @property {string} code
+ * @property {number} status
+ * @property {string} message
+ * @property {number | null} retryAfterSecs
+ * @property {boolean} charged
+ * @property {string | null} explorer A page that shows the transfer.
+ *
+ * @typedef {object} Kept
+ * @property {number} at
+ * @property {string} key The idempotency key.
+ * @property {string} [payment] As the `PAYMENT-SIGNATURE` header would have it.
+ * @property {number} [retries] How often it was resent unasked since the buyer last acted.
+ */
+
+const PREFIX = "x402-page-";
+const PAID = "-paid";
+const MOVED_FROM = "-from-";
+/** Twice the time in which a payment can be redeemed. */
+const KEEP_MS = 48 * 60 * 60 * 1000;
+const COOKIE_LIFE_SECS = 60;
+const PART_LENGTH = 3800;
+const MAX_PARTS = 4;
+
+/** @param {number} bytes @returns {string} */
+export function randomHex(bytes) {
+  const random = crypto.getRandomValues(new Uint8Array(bytes));
+  return Array.from(random, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+export class Purchase {
+  #terms;
+  #name;
+
+  /** @param {Terms} terms */
+  constructor(terms) {
+    this.#terms = terms;
+    this.#name = PREFIX + terms.tag;
+  }
+
+  /**
+   * Tidies up after the last navigation, and returns the payment that it was to carry.
+   * Throws if this browser keeps nothing, since a payment could then be neither sent nor resent.
+   * @returns {string | undefined}
+   */
+  open() {
+    const cookie = this.#cookie;
+    this.#cookie = PAID;
+    if (!this.isServed) throw new Error("cookies are blocked");
+    this.#cookie = "";
+
+    for (const name of Object.keys(localStorage).filter((key) => key.startsWith(PREFIX))) {
+      if ((read(name)?.at ?? 0) < Date.now() - KEEP_MS) localStorage.removeItem(name);
+    }
+    if (cookie.startsWith(MOVED_FROM)) this.#takeOver(cookie.replace(MOVED_FROM, PREFIX));
+    return cookie && !cookie.startsWith("-") ? cookie : undefined;
+  }
+
+  /** @returns {string | undefined} */
+  get payment() {
+    return read(this.#name)?.payment;
+  }
+
+  /** @returns {number} */
+  get retries() {
+    return read(this.#name)?.retries ?? 0;
+  }
+
+  /** Whether the kept payment is too old to be charged now. @returns {boolean} */
+  get hasLapsed() {
+    const ageSecs = (Date.now() - (read(this.#name)?.at ?? 0)) / 1000;
+    return this.#terms.offers.some((it) => ageSecs > it.requirement.maxTimeoutSeconds);
+  }
+
+  /** Whether the response has come. If this page is still here, it was a download. @returns {boolean} */
+  get isServed() {
+    return this.#cookie.startsWith(PAID);
+  }
+
+  /**
+   * Before signing: every tab signs under one key, and storage that is full fails here.
+   * @returns {void}
+   */
+  begin() {
+    this.#update({});
+  }
+
+  /**
+   * Keeps a signed payment, unless another tab was first. One that is dropped was never sent.
+   * @param {Offer} offer @param {import("./wallet.js").Signed} payload
+   * @returns {void}
+   */
+  keep({ requirement, context }, payload) {
+    if (this.payment) return;
+    const extensions = {
+      "retry-secret": { info: { token: this.#terms.retrySecret } },
+      "payment-identifier": { info: { id: this.#update({}).key } },
+      "request-context": { info: { salt: context?.salt } },
+    };
+    const json = JSON.stringify({ x402Version: 2, accepted: requirement, payload, extensions });
+    const payment = btoa(String.fromCharCode(...new TextEncoder().encode(json)));
+    if (payment.length > PART_LENGTH * MAX_PARTS) {
+      throw new Error("Its signature is too long for a browser to send.");
+    }
+    this.#update({ payment, at: Date.now() });
+  }
+
+  /**
+   * Reloads the page with the kept payment.
+   * @param {number} retries
+   * @returns {void}
+   */
+  send(retries) {
+    this.#cookie = this.#update({ retries }).payment ?? "";
+    location.reload();
+  }
+
+  /**
+   * Ends a purchase, so that the next one has a new key and signature. It leaves alone a later
+   * payment that another tab has signed.
+   * @param {string | undefined} payment
+   * @returns {void}
+   */
+  forget(payment) {
+    if (payment === this.payment) localStorage.removeItem(this.#name);
+  }
+
+  /** @param {string} source @returns {void} */
+  #takeOver(source) {
+    const moved = read(source);
+    if (!moved || source === this.#name) return;
+    if (!this.payment) this.#update(moved);
+    localStorage.removeItem(source);
+  }
+
+  /** @param {Partial<Kept>} change @returns {Kept} */
+  #update(change) {
+    const kept = { at: Date.now(), key: `pay_${randomHex(16)}`, ...read(this.#name), ...change };
+    localStorage.setItem(this.#name, JSON.stringify(kept));
+    return kept;
+  }
+
+  /** @returns {string} */
+  get #cookie() {
+    const ours = document.cookie.split("; ").filter((pair) => pair.startsWith(this.#name));
+    const parts = ours.sort().map((pair) => pair.slice(pair.indexOf("=") + 1));
+    return parts.join("");
+  }
+
+  /** @param {string} value */
+  set #cookie(value) {
+    const { pathname, protocol } = location;
+    const path = pathname.includes(";") || pathname.length > 1000 ? "/" : pathname;
+    const scope = `Path=${path}; SameSite=Lax${protocol === "https:" ? "; Secure" : ""}`;
+    for (let index = 0; index < MAX_PARTS; index++) {
+      const part = value.slice(index * PART_LENGTH, (index + 1) * PART_LENGTH);
+      const lifeSecs = part ? COOKIE_LIFE_SECS : 0;
+      // biome-ignore lint/suspicious/noDocumentCookie: wallets' browsers may lack the Cookie Store API
+      document.cookie = `${this.#name}.${index}=${part}; Max-Age=${lifeSecs}; ${scope}`;
+    }
+  }
+}
+
+/** @param {string} name @returns {Kept | null} */
+function read(name) {
+  return JSON.parse(localStorage.getItem(name) ?? "null");
+}
