@@ -254,8 +254,8 @@ sideBySide("debts", (claim) => {
       validFor: 200,
     });
     const response = await again.send();
-    assert.notEqual(response.status, 402);
     await shopper.assertOnFirstCharge(response);
+    await assertRefusal(response, 409, "nonce-already-reserved");
     assert.equal((await shopper.buyer.charges()).length, 1);
   });
 });

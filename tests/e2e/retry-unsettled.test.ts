@@ -5,37 +5,47 @@ import { eventually, fetchChallenge, inParallel, tally, useStack } from "./suppo
 import { Shopper, untilDecided } from "./support/shopper.ts";
 
 const stack = await useStack();
-const { origin } = stack;
-const server = await stack.paywall();
+const { origin, facilitator } = stack;
+const server = await stack.paywall({
+  routes: [{ pattern: "/paid/*", price: "$0.01", origin_timeout_seconds: 120 }],
+});
 const PLACES = 32;
 
-async function signMany(shopper, count) {
+/**
+ * Sends 200 payments without waiting for their answers, as fast as the facilitator verifies them.
+ * The origin answers none until twice as many have arrived as there are places.
+ */
+async function flood(shopper, send) {
   const challenge = await fetchChallenge(shopper.url);
-  return inParallel(count, () => shopper.sign({ challenge }));
+  const gate = origin.hold(shopper.atOrigin);
+  const verified = () => facilitator.count((call) => call.name === "verify" && "reply" in call);
+  const responses = [];
+  for (let index = 0; index < 200; index++) {
+    await eventually(() => verified() >= index - 8);
+    if (index === 2 * PLACES) {
+      await eventually(() => gate.held.length >= PLACES);
+      assert.equal(gate.held.length, PLACES);
+      gate.open();
+    }
+    const payment = await shopper.sign({ challenge });
+    responses.push(send(() => payment.send({ url: `/paid/${index}` })));
+  }
+  return Promise.all(responses);
 }
 
 test("a wallet that can pay once and sends 200 nonces wastes at most 32 runs", async () => {
   const shopper = await Shopper.create(stack, server, "/paid/a", {}, { balance: 10_000n });
-  const payments = await signMany(shopper, 200);
-  const gate = origin.hold(shopper.atOrigin);
-  const sent = inParallel(200, (index) => payments[index].send({ url: `/paid/${index}` }));
-  await eventually(() => gate.held.length >= PLACES);
-  gate.open();
+  const responses = await flood(shopper, (send) => send());
 
-  assert.equal(tally(await sent)[200], 1);
+  assert.equal(tally(responses)[200], 1);
   assert.equal((await shopper.buyer.charges()).length, 1);
   assert.ok(shopper.runs.length - 1 <= PLACES, `${shopper.runs.length} runs`);
 });
 
 test("an honest wallet's 200 parallel purchases are all served", async () => {
   const shopper = await Shopper.create(stack, server, "/paid/a");
-  const payments = await signMany(shopper, 200);
   // A loaded machine may miss a deadline, which the buyer answers by asking again.
-  const responses = await inParallel(200, (index) =>
-    untilDecided(() => payments[index].send({ url: `/paid/${index}` })),
-  );
-
-  assert.deepEqual(tally(responses), { 200: 200 });
+  assert.deepEqual(tally(await flood(shopper, untilDecided)), { 200: 200 });
   await shopper.assertTotals({ charges: 200, runs: 200 });
 });
 
