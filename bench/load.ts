@@ -13,11 +13,6 @@ export interface PlannedRequest {
   body?: Uint8Array | string;
 }
 
-export interface Timing {
-  firstByteMs: number;
-  totalMs: number;
-}
-
 export const CPU = "µs of CPU per request";
 
 /** A path that every `priceList` sells. */
@@ -53,14 +48,14 @@ export async function cpuPerRequest(
   return (worker.cpuMicros() - before) / requests.length;
 }
 
-/** Sends the requests over kept-alive connections. Any other status than `expected` ends the run. */
+/** Gives each request's milliseconds. Any other status than `expected` ends the run. */
 export async function sendAll(
   requests: PlannedRequest[],
   expected: number,
   connections = CONNECTIONS,
-): Promise<Timing[]> {
+): Promise<number[]> {
   const agent = new Agent({ keepAlive: true });
-  const send = async (index: number): Promise<Timing> => {
+  const send = async (index: number): Promise<number> => {
     const { url, headers, body } = requests[index] as PlannedRequest;
     const start = performance.now();
     const sent = request(url, { agent, headers, method: body ? "POST" : "GET" }).end(body);
@@ -68,13 +63,8 @@ export async function sendAll(
     if (response.statusCode !== expected) {
       throw new Error(`${url} answered ${response.statusCode}: ${await response.toArray()}`);
     }
-    let firstByteAt: number | undefined;
-    response.once("data", () => {
-      firstByteAt = performance.now();
-    });
-    await finished(response);
-    const end = performance.now();
-    return { firstByteMs: (firstByteAt ?? end) - start, totalMs: end - start };
+    await finished(response.resume());
+    return performance.now() - start;
   };
   try {
     return await inParallel(requests.length, send, connections);

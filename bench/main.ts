@@ -4,9 +4,27 @@ import { parseArgs } from "node:util";
 import { Stack } from "../dev/stack.ts";
 import { Bench, type Measure } from "./measure.ts";
 import { bill } from "./measures/bill.ts";
+import { bound } from "./measures/bound.ts";
+import { memory } from "./measures/memory.ts";
+import { bodies, purchaseCpu } from "./measures/purchase-cpu.ts";
+import { purchaseTime, replay, stream } from "./measures/time.ts";
 import { bundle, free, start, unpaid, unpaid1000 } from "./measures/unpaid.ts";
 
-const MEASURES: Measure[] = [unpaid, unpaid1000, free, start, bill, bundle];
+const MEASURES: Measure[] = [
+  unpaid,
+  unpaid1000,
+  free,
+  purchaseTime,
+  stream,
+  replay,
+  start,
+  purchaseCpu,
+  bodies,
+  bound,
+  memory,
+  bill,
+  bundle,
+];
 
 const { values, positionals: wanted } = parseArgs({
   allowPositionals: true,

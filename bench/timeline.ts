@@ -1,9 +1,9 @@
 // Runs a purchase's whole life in moments, with the default windows and a chain that behaves like
 // Base. The metered Workers and the chain share one clock, which jumps from alarm to alarm.
-import { setTimeout as sleep } from "node:timers/promises";
 import { toHex } from "viem";
 import type { SignOptions } from "../dev/buyer/buyer.ts";
 import type { Stack } from "../dev/stack.ts";
+import { untilIdle } from "./variants.ts";
 import type { Workerd } from "./workerd.ts";
 
 const BLOCK_MS = 2000;
@@ -49,22 +49,21 @@ export class Timeline {
 
   async pass(ms: number): Promise<void> {
     const end = this.now + ms;
-    await this.#finishRequests();
+    await this.finishRequests();
     while (this.now < end) await this.#jumpTo(Math.min(this.#nextAlarm, end));
   }
 
   /** Goes on until no object has an alarm, which is when each has deleted itself. */
   async runOut(): Promise<void> {
     const limit = this.now + LONGEST_LIFE_MS;
-    await this.#finishRequests();
+    await this.finishRequests();
     while (this.#nextAlarm < limit) await this.#jumpTo(this.#nextAlarm);
     if (this.#nextAlarm < Infinity) throw new Error("an object outlives its purchase by hours");
   }
 
   /** A purchase's last writes follow its response, and must not see the clock jump. */
-  async #finishRequests(): Promise<void> {
-    const isBusy = (worker: Workerd): Promise<boolean> => worker.json("/__meter/busy");
-    while ((await Promise.all(this.#workers.map(isBusy))).includes(true)) await sleep(10);
+  async finishRequests(): Promise<void> {
+    await Promise.all(this.#workers.map(untilIdle));
     await this.#tick();
   }
 

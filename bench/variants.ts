@@ -1,6 +1,7 @@
 // The Workers that are compared.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { bundleWorker, OFFICIAL_WORKER } from "../dev/bundle.ts";
 import { BUILD_DIR } from "../dev/paths.ts";
 import type { Route } from "../dev/stack.ts";
@@ -35,16 +36,38 @@ export const official: Variant = {
 
 export const ours: Variant<Paywall> = {
   name: "x402-edge-guard",
-  start: (vars) => startPaywall(OUR_MODULES, vars),
+  start: (vars) => startPaywall(OUR_MODULES, asTables(vars)),
 };
 
 /** Ours inside workers/meter.ts. */
+export const METERED_MODULES: Modules = {
+  ...benchModules("meter.ts", "probes.ts"),
+  ...OUR_MODULES,
+};
+
 export function metered(options: MeterVars = {}, ledgerDelayMs = 0): Variant<Paywall> {
-  const modules = { ...benchModules("meter.ts", "probes.ts"), ...OUR_MODULES };
   return {
     name: ours.name,
-    start: (vars) => startPaywall(modules, { ...vars, ...options }, ledgerDelayMs),
+    start: (vars) =>
+      startPaywall(METERED_MODULES, { ...asTables(vars), ...options }, ledgerDelayMs),
   };
+}
+
+/** A file of workers/ in place of our front Worker, with our objects and inside the meter. */
+export async function guest(name: string, file: string): Promise<Variant> {
+  const modules = {
+    ...METERED_MODULES,
+    "product.js":
+      'export { default } from "./guest.js"; export { PaymentSlot, Payer } from "./ours.js";',
+    "guest.js": await bundleWorker(join(import.meta.dirname, "workers", file)),
+    "ours.js": OUR_MODULES["product.js"] as Uint8Array,
+  };
+  return { name, start: (vars) => startPaywall(modules, vars) };
+}
+
+/** Waits for the work that a metered Worker does after its responses. */
+export async function untilIdle(worker: Workerd): Promise<void> {
+  while (await worker.json("/__meter/busy")) await sleep(10);
 }
 
 /** Ours, with the front Worker in one process and the objects in another. */
@@ -73,28 +96,30 @@ function floor(name: string, handler: string): Variant {
 
 async function startPaywall(
   modules: Modules,
-  { PAID_ROUTES = "[]", ...vars }: Record<string, string>,
+  vars: WorkerSpec["vars"],
   ledgerDelayMs = 0,
 ): Promise<Paywall> {
   const ledger = await startD1(ledgerDelayMs);
   const workerd = await startWorkerd({
     modules,
-    vars: { ...vars, ...routeVars(JSON.parse(PAID_ROUTES)) },
+    vars,
     objects: { SLOTS: "PaymentSlot", PAYERS: "Payer" },
     databases: { LEDGER: ledger.url },
   });
   return { ...workerd, ledger, stop: () => workerd.stop().then(ledger.stop) };
 }
 
-/** The list as a seller writes it in wrangler.toml: tables, in as many vars as it takes. */
-function routeVars(routes: Route[]): Record<string, Route[]> {
+/** The price list as a seller writes it in wrangler.toml: tables, in as many vars as it takes. */
+function asTables(vars: Record<string, string>): WorkerSpec["vars"] {
   const parts: Route[][] = [];
-  for (const route of routes) {
+  for (const route of JSON.parse(String(vars.PAID_ROUTES))) {
     const last = parts.at(-1);
     if (last && JSON.stringify([...last, route]).length <= MAX_VAR_BYTES) last.push(route);
     else parts.push([route]);
   }
-  return Object.fromEntries(
-    parts.map((part, index) => [index ? `PAID_ROUTES_${index + 1}` : "PAID_ROUTES", part]),
-  );
+  const named = parts.map((part, index) => [
+    index ? `PAID_ROUTES_${index + 1}` : "PAID_ROUTES",
+    part,
+  ]);
+  return { ...vars, ...Object.fromEntries(named) };
 }

@@ -125,7 +125,7 @@ function metered(binding: Binding, Inner: ObjectClass) {
 }
 
 export const PaymentSlot = metered("SLOTS", product.PaymentSlot);
-export const Payer = metered("PAYERS", product.Payer as ObjectClass);
+export const Payer = metered("PAYERS", product.Payer);
 
 function remote(base: string, binding: Binding): Namespace {
   return {

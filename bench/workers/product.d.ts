@@ -2,6 +2,6 @@
 import type { Handler, ObjectClass } from "./runtime.ts";
 
 export const PaymentSlot: ObjectClass;
-export const Payer: ObjectClass | undefined;
+export const Payer: ObjectClass;
 declare const handler: Handler<unknown>;
 export default handler;
