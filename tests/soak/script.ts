@@ -1,0 +1,124 @@
+// What each purchase does, and what goes wrong for it. The cycles' lengths share no factor, so
+// every habit meets every mishap in both flows.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Buyer } from "../../dev/buyer/buyer.ts";
+import type { FacilitatorCall } from "../../dev/services/facilitator.ts";
+import * as faults from "../../dev/services/faults.ts";
+import type { OriginCall } from "../../dev/services/origin.ts";
+import type { RpcCall } from "../../dev/services/rpc.ts";
+import type { Fault } from "../../dev/services/service.ts";
+import { GOODS, type Habit, Purchase } from "./purchase.ts";
+import type { Shop } from "./shop.ts";
+
+const { afterActing, drop, hang, reply } = faults;
+
+const STOCK: Habit = { retries: "new payment" };
+const HABITS: Habit[] = [
+  ...Array(4).fill(STOCK),
+  { retries: "new payment", hasKey: true },
+  { retries: "new payment", hasKey: true, losesResponse: true },
+  { retries: "same payment" },
+  { retries: "same payment", copies: 3 },
+  { retries: "same payment", losesResponse: true },
+  { retries: "never" },
+];
+
+interface Mishap {
+  verify?: Fault<FacilitatorCall>;
+  settle?: Fault<FacilitatorCall>;
+  origin?: Fault<OriginCall>;
+  /** How many calls in a row it strikes. Default: 1. */
+  times?: number;
+}
+
+const MISHAP_CYCLE = 101;
+const MISHAPS: Mishap[] = [
+  { verify: reply(500) },
+  { verify: drop() },
+  { settle: drop() },
+  { settle: reply(502), times: 5 },
+  { settle: hang() },
+  { settle: faults.rateLimit() },
+  { settle: faults.refuseSettle("insufficient_funds") },
+  { settle: faults.lieAboutSuccess() },
+  { settle: afterActing(drop()) },
+  { settle: afterActing(reply(500)) },
+  { settle: afterActing(hang()) },
+  // Somebody else submits it first.
+  { settle: (_call, next) => next().then(() => next()) },
+  {
+    // An error now, and the transfer when we have stopped waiting.
+    settle(_call, next) {
+      void sleep(8000).then(() => next());
+      return { status: 504 };
+    },
+    times: 5,
+  },
+  { origin: reply(500) },
+  { origin: drop() },
+  { origin: hang() },
+  { origin: () => ({ body: cutShort() }) },
+];
+
+const RPC_CYCLE = 251;
+const RPC_FAULTS: Fault<RpcCall>[] = [
+  faults.rpcError("internal error"),
+  faults.rpcResult(null),
+  faults.rateLimit(),
+  faults.lag(3),
+  faults.lag(40),
+  drop(),
+  hang(),
+];
+
+async function* cutShort(): AsyncIterable<string> {
+  yield GOODS;
+  await sleep(50);
+  throw new Error("the origin cuts its stream");
+}
+
+export function plan(shop: Shop, index: number, wallets: Buyer[]): Purchase {
+  // Shifted on each pass over the wallets, so that none keeps one habit.
+  const buyer = wallets[(index + Math.floor(index / wallets.length)) % wallets.length] as Buyer;
+  const habit = HABITS[index % HABITS.length] as Habit;
+  const purchase = new Purchase(shop, index, buyer, habit, index % 3 === 0 ? "POST" : "GET");
+  shop.purchases[index] = purchase;
+  return purchase;
+}
+
+/** Returns the number of faults so far, by service. */
+export function injectFaults({ stack, purchases, byNonce }: Shop): Record<string, number> {
+  const injected = { facilitator: 0, origin: 0, rpc: 0 };
+  const struck = new Map<Purchase, number>();
+  const due = <Step extends "verify" | "settle" | "origin">(
+    step: Step,
+    purchase?: Purchase,
+  ): Mishap[Step] => {
+    const mishap = purchase && MISHAPS[purchase.index % MISHAP_CYCLE];
+    const before = (purchase && struck.get(purchase)) ?? 0;
+    if (!purchase || !mishap?.[step] || before >= (mishap.times ?? 1)) return undefined;
+    struck.set(purchase, before + 1);
+    injected[step === "origin" ? "origin" : "facilitator"] += 1;
+    return mishap[step];
+  };
+
+  for (const step of ["verify", "settle"] as const) {
+    stack.facilitator.on(step, (call, next) => {
+      const purchase = byNonce.get(String(call.payment?.authorization.nonce));
+      return due(step, purchase)?.(call, next) ?? next();
+    });
+  }
+  stack.origin.on("*", (call, next) => {
+    const purchase = purchases[Number(call.name.split("/").at(-1))] as Purchase;
+    purchase.originRuns += 1;
+    return due("origin", purchase)?.(call, next) ?? { body: `${GOODS}${purchase.index}.` };
+  });
+  let rpcCalls = 0;
+  stack.rpc.on("*", (call, next) => {
+    // Spread out, so that one look at the chain does not meet them all.
+    const fault = RPC_FAULTS[(++rpcCalls * 37) % RPC_CYCLE];
+    if (fault) injected.rpc += 1;
+    return fault?.(call, next) ?? next();
+  });
+  return injected;
+}

@@ -1,0 +1,90 @@
+// The paywall on the whole local stack, with windows short enough to see them close.
+import { readdirSync, readFileSync } from "node:fs";
+import { METERED_MODULES } from "../../bench/variants.ts";
+import { adminJson, type LedgerRow } from "../e2e/support/ledger.ts";
+import type { Server, Worker } from "../e2e/support/server.ts";
+import { TestStack } from "../e2e/support/test-stack.ts";
+import type { Purchase } from "./purchase.ts";
+
+export const PAYMENT_LIFE_SECONDS = 30;
+export const BLOCK_MS = 250;
+
+const ROUTE = {
+  pattern: "/goods/*",
+  price: "$0.01",
+  max_timeout_seconds: PAYMENT_LIFE_SECONDS,
+  replay_seconds: 30,
+  origin_timeout_seconds: 5,
+};
+
+export class Shop {
+  readonly stack: TestStack;
+  readonly server: Server;
+  readonly purchases: Purchase[] = [];
+  readonly byNonce = new Map<string, Purchase>();
+  /** Pending from a kill until workerd is back. */
+  open: Promise<void> = Promise.resolve();
+  isDown = false;
+  kills = 0;
+
+  static async start(): Promise<Shop> {
+    const stack = await TestStack.start();
+    for (const service of stack.services) service.recording = false;
+    // A block for each transaction gets slower as the chain's state grows.
+    await stack.chain.automine(false);
+    stack.chain.mineEvery(BLOCK_MS);
+
+    // The benchmarks' wrapper changes nothing here, and shows the size of Wasm memory.
+    const modules = Object.entries(METERED_MODULES).map(([name, contents]) => ({
+      type: name.endsWith(".wasm") ? "CompiledWasm" : "ESModule",
+      path: `/${name}`,
+      contents,
+    }));
+    const server = await stack.paywall({
+      routes: [ROUTE],
+      vars: { SETTLE_TIMEOUT_SECONDS: 6 },
+      override: { modules, modulesRoot: "/" } as Partial<Worker>,
+    });
+    return new Shop(stack, server);
+  }
+
+  private constructor(stack: TestStack, server: Server) {
+    this.stack = stack;
+    this.server = server;
+  }
+
+  /** The id of the workerd that Miniflare started for us. */
+  get pid(): number {
+    const children = readdirSync("/proc/self/task").flatMap((thread) =>
+      readFileSync(`/proc/self/task/${thread}/children`, "utf8").split(" ").filter(Boolean),
+    );
+    return Number(
+      children.find((pid) => readFileSync(`/proc/${pid}/comm`, "utf8") === "workerd\n"),
+    );
+  }
+
+  /** Kills workerd with whatever it is doing, and starts it on the same state. */
+  kill(): Promise<void> {
+    this.kills += 1;
+    this.isDown = true;
+    this.open = this.server.restart().then(() => {
+      this.isDown = false;
+    });
+    return this.open;
+  }
+
+  async ledger(): Promise<LedgerRow[]> {
+    type Page = { payments: LedgerRow[]; nextCursor: string | null };
+    const rows: LedgerRow[] = [];
+    for (let cursor: string | null = ""; cursor !== null; ) {
+      const page: Page = await adminJson(
+        this.stack,
+        this.server,
+        `ledger?limit=1000&cursor=${cursor}`,
+      );
+      rows.push(...page.payments);
+      cursor = page.nextCursor;
+    }
+    return rows;
+  }
+}
