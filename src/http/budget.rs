@@ -34,12 +34,8 @@ impl Budget {
         self.next_share
     }
 
-    /// Adds `bytes` to a share that has no owner, if that many are free.
-    pub fn grow(&mut self, share: u64, bytes: usize, now: Millis) -> bool {
-        self.grow_for("", share, bytes, now)
-    }
-
-    /// Several shares of one owner get half of the budget, so that one client cannot take it all.
+    /// Adds `bytes` to a share, if that many are free. Several shares of one owner get half of the
+    /// budget, so that one client cannot take it all. An empty `owner` is nobody.
     pub fn grow_for(&mut self, owner: &str, share: u64, bytes: usize, now: Millis) -> bool {
         self.shares.retain(|_, it| now < it.until);
         let bytes = bytes.saturating_add(self.shares.get(&share).map_or(0, |it| it.bytes));
@@ -70,15 +66,15 @@ mod tests {
     fn bytes_come_back_when_released_or_abandoned_and_only_once() {
         let mut budget = Budget::new(10);
         let [a, b, c] = [(); 3].map(|()| budget.new_share());
-        assert!(budget.grow(a, 6, 0) && budget.grow(b, 4, 0));
-        assert!(!budget.grow(c, 1, 0));
+        assert!(budget.grow_for("", a, 6, 0) && budget.grow_for("", b, 4, 0));
+        assert!(!budget.grow_for("", c, 1, 0));
 
         budget.release(b);
-        assert!(budget.grow(c, 4, MINUTE) && !budget.grow(c, 1, MINUTE));
-        assert!(budget.grow(c, 6, SHARE_LIFE));
+        assert!(budget.grow_for("", c, 4, MINUTE) && !budget.grow_for("", c, 1, MINUTE));
+        assert!(budget.grow_for("", c, 6, SHARE_LIFE));
 
         budget.release(a);
-        assert!(!budget.grow(c, 1, SHARE_LIFE));
+        assert!(!budget.grow_for("", c, 1, SHARE_LIFE));
     }
 
     #[test]

@@ -18,18 +18,15 @@ impl Site {
         Self { trusted: trusted_origins.contains(&origin), origin }
     }
 
-    /// An origin that has a policy of its own keeps it.
+    /// Our preflight let the site pay, so no policy of the origin's may keep the response from it.
     pub fn allow(&self, head: &mut Head) {
         head.add("access-control-expose-headers", EXPOSED);
-        if head.header("access-control-allow-origin").is_some() {
-            return;
-        }
-        head.add(
-            "access-control-allow-origin",
-            if self.trusted { self.origin.as_str() } else { "*" },
-        );
         if self.trusted {
-            head.add("access-control-allow-credentials", "true");
+            head.set("access-control-allow-origin", &self.origin);
+            head.set("access-control-allow-credentials", "true");
+        } else if head.header("access-control-allow-origin") != Some(&self.origin) {
+            head.set("access-control-allow-origin", "*");
+            head.remove("access-control-allow-credentials");
         }
     }
 }

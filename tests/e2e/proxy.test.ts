@@ -241,6 +241,25 @@ test("only a site in CORS_ORIGINS may send cookies with its payment", async () =
   assert.equal(headers.get("access-control-allow-credentials"), "true");
 });
 
+test("a page that was let pay can read its purchase, whatever the origin's own CORS says", async () => {
+  const buyer = await stack.buyer();
+  for (const [site, theirs, expected] of [
+    ["https://elsewhere.example", "https://third.example", ["*", null]],
+    ["https://third.example", "https://third.example", ["https://third.example", "true"]],
+    ["https://app.example", "*", ["https://app.example", "true"]],
+  ]) {
+    const names = ["access-control-allow-origin", "access-control-allow-credentials"];
+    origin.once("*", faults.reply(200, {}, { [names[0]]: theirs, [names[1]]: "true" }));
+    const { headers } = await buyer.fetch(paywall.url("/paid/thing"), {
+      headers: { origin: site },
+    });
+    assert.deepEqual(
+      names.map((name) => headers.get(name)),
+      expected,
+    );
+  }
+});
+
 test("on a free path, or a free exception, the origin answers for its own CORS", async () => {
   for (const path of ["/free/login", "/paid/login"]) {
     const { headers } = await preflight(path, "https://elsewhere.example");
@@ -291,9 +310,18 @@ test("with no origin set, the zone's own server gets the request under its publi
   // Here the public name leads back to the paywall.
   const { message } = await assertRefused(await shop.fetch("/free"), 500, "misconfigured");
   assert.match(message, /ORIGIN_URL/);
+});
 
-  const headers = { host: "shop.seller.workers.dev" };
-  await assertRefused(await rawFetch(payment.url, { headers }), 500, "misconfigured");
+test("with no origin at all, as on workers.dev, a payment is refused before it is charged", async () => {
+  const shop = await stack.paywall({ vars: { ORIGIN_URL: undefined } });
+  const payment = await (await stack.buyer()).sign(shop.url("/paid/a"), { method: "POST" });
+  // So that no request is ever sent to that name.
+  facilitator.on("*", faults.drop());
+
+  const headers = { ...payment.headers, host: "shop.seller.workers.dev" };
+  const response = await rawFetch(payment.url, { method: "POST", headers });
+  assert.match((await assertRefused(response, 500, "misconfigured")).message, /ORIGIN_URL/);
+  assert.equal(facilitator.count(), 0);
 });
 
 test("static assets: every address of a paid page has its price, and is charged once", async (t) => {
