@@ -1,0 +1,140 @@
+//! A payer's keys and debts are bounded. Past the bound it refuses, and never forgets a live one.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use alloy_primitives::{Address, B256, U256};
+use futures_util::FutureExt;
+use x402_edge_guard::outage::Outage;
+use x402_edge_guard::payer::{Answer, Call, Claim, Lead, Note, PayerObject, Pointer, Via};
+use x402_edge_guard::storage::{Record, Storage};
+use x402_edge_guard::time::{Clock, HOUR, Millis};
+use x402_edge_guard::x402::SlotKey;
+
+#[derive(Default)]
+struct Payer {
+    values: RefCell<BTreeMap<String, Box<dyn Any>>>,
+    now: Cell<Millis>,
+}
+
+fn id(number: usize) -> B256 {
+    U256::from(number).into()
+}
+
+fn pointer(number: usize) -> Pointer {
+    let slot =
+        SlotKey { chain_id: 1, asset: Address::ZERO, payer: Address::ZERO, nonce: id(number) };
+    Pointer { slot, purchase: id(number) }
+}
+
+/// A purchase of `request` that, with its keys, stays open for an hour and is not being worked on.
+fn purchase(number: usize, request: usize, keys: impl IntoIterator<Item = usize>) -> Note {
+    let lead = Lead { pointer: pointer(number), revision: 1, via: Via::Key, stalled: false };
+    Note {
+        lookalikes: vec![id(request)],
+        lookalike_until: HOUR,
+        keys: keys.into_iter().map(id).collect(),
+        key_until: HOUR,
+        ..Note::gone(&lead)
+    }
+}
+
+impl Payer {
+    fn object(&self) -> PayerObject<'_, Self, Self> {
+        PayerObject { storage: self, clock: self }
+    }
+
+    fn claim(&self, note: Note) -> Answer {
+        let claim = Claim { note, corrections: Vec::new(), place_until: None };
+        self.object().call(&Call::Claim(Box::new(claim))).now_or_never().unwrap().unwrap()
+    }
+
+    fn leads_to(&self, note: Note, first: usize) -> bool {
+        matches!(self.claim(note), Answer::Leads(leads) if leads[0].pointer == pointer(first))
+    }
+
+    fn is_empty_after_an_hour(&self) -> bool {
+        self.now.set(HOUR);
+        self.object().alarm().now_or_never().unwrap().unwrap();
+        self.values.borrow().is_empty()
+    }
+}
+
+#[test]
+fn a_thousand_debts_stop_new_purchases_and_can_all_be_collected() {
+    let payer = Payer::default();
+    for number in 0..1000 {
+        assert_eq!(payer.claim(purchase(number, number, [])), Answer::Clear);
+    }
+    assert_eq!(payer.claim(purchase(1000, 1000, [])), Answer::AtCapacity);
+    assert!((0..1000).all(|first| payer.leads_to(purchase(2000 + first, first, []), first)));
+    assert!(payer.is_empty_after_an_hour());
+}
+
+#[test]
+fn twenty_thousand_keys_stop_new_keys_only_and_still_work() {
+    let payer = Payer::default();
+    for number in 0..200 {
+        let keys = 100 * number..100 * (number + 1);
+        assert_eq!(payer.claim(purchase(number, number, keys)), Answer::Clear);
+    }
+    assert_eq!(payer.claim(purchase(200, 200, [20_000])), Answer::AtCapacity);
+    assert_eq!(payer.claim(purchase(201, 201, [])), Answer::Clear);
+    assert!(
+        (0..20_000).step_by(37).all(|key| payer.leads_to(purchase(202, 202, [key]), key / 100))
+    );
+    assert!(payer.is_empty_after_an_hour());
+}
+
+impl Clock for Payer {
+    fn now(&self) -> Millis {
+        self.now.get()
+    }
+
+    async fn sleep(&self, duration: Millis) {
+        self.now.set(self.now() + duration);
+    }
+}
+
+impl Storage for Payer {
+    fn get<T: Record>(&self, key: &str) -> Result<Option<T>, Outage> {
+        Ok(self.values.borrow().get(key).map(|value| value.downcast_ref::<T>().unwrap().clone()))
+    }
+
+    fn put<T: Record>(&self, key: &str, value: &T) -> Result<(), Outage> {
+        self.values.borrow_mut().insert(key.into(), Box::new(value.clone()));
+        Ok(())
+    }
+
+    fn list<T: Record>(&self, prefix: &str) -> Result<Vec<(String, T)>, Outage> {
+        let values = self.values.borrow();
+        let keys = values.keys().filter(|key| key.starts_with(prefix));
+        keys.map(|key| Ok((key.clone(), self.get(key)?.unwrap()))).collect()
+    }
+
+    fn get_bytes(&self, key: &str) -> Result<Option<Vec<u8>>, Outage> {
+        self.get(key)
+    }
+
+    fn put_bytes(&self, key: &str, value: &[u8]) -> Result<(), Outage> {
+        self.put(key, &value.to_vec())
+    }
+
+    fn delete(&self, key: &str) -> Result<bool, Outage> {
+        Ok(self.values.borrow_mut().remove(key).is_some())
+    }
+
+    async fn delete_all(&self) -> Result<(), Outage> {
+        self.values.borrow_mut().clear();
+        Ok(())
+    }
+
+    async fn alarm(&self) -> Result<Option<Millis>, Outage> {
+        Ok(None)
+    }
+
+    async fn set_alarm(&self, _at: Millis) -> Result<(), Outage> {
+        Ok(())
+    }
+}

@@ -1,0 +1,299 @@
+//! Which route prices a request: spellings, specificity, methods and free exceptions.
+#![cfg(not(target_arch = "wasm32"))]
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+use url::Url;
+use x402_edge_guard::config::Config;
+use x402_edge_guard::route::{Match, Route, Routes};
+
+use Cost::{Ambiguous, Cents, Free, NotAllowed};
+
+/// In rising order of what stands between a client and the origin.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cost {
+    Free,
+    NotAllowed,
+    Cents(u32),
+    Ambiguous,
+}
+
+/// A price of 0 is a free exception.
+fn routes(prices: &[(&str, u32)]) -> Routes {
+    let route = |&(pattern, cents): &(&str, u32)| {
+        let dollars = format!("${}.{:02}", cents / 100, cents % 100);
+        json!({ "pattern": pattern, "price": if cents == 0 { "free" } else { &dollars } })
+    };
+    let Value::Object(vars) = json!({
+        "PAY_TO": "0x1111111111111111111111111111111111111111",
+        "NETWORK": "base-sepolia",
+        "FACILITATOR_URL": "http://127.0.0.1:1",
+        "RPC_URL": "http://127.0.0.1:1",
+        "PAID_ROUTES": prices.iter().map(route).collect::<Value>(),
+    }) else {
+        unreachable!()
+    };
+    Config::read(&vars.into()).unwrap().routes
+}
+
+/// `request` is a path as a client sends it, after its method unless that is `GET`.
+fn cost(routes: &Routes, request: &str) -> Cost {
+    let verb = request.split_once(' ').filter(|_| !request.starts_with('/'));
+    let (method, path) = verb.unwrap_or(("GET", request));
+    let url = Url::parse(&format!("https://shop.example{path}")).unwrap();
+    match routes.find(method, url.path()) {
+        Ok(Match::Open | Match::Free) => Free,
+        Ok(Match::Unlisted(_)) => NotAllowed,
+        Ok(Match::Paid(sale)) => Cents(sale.offers[0].amount.to::<u32>() / 10_000),
+        Err(_) => Ambiguous,
+    }
+}
+
+/// The order of the routes must make no difference, so it tries both.
+#[track_caller]
+fn check(prices: &[(&str, u32)], expected: &[(Cost, &[&str])]) {
+    for prices in [prices.to_vec(), prices.iter().rev().copied().collect()] {
+        let routes = routes(&prices);
+        for (wanted, requests) in expected {
+            for request in *requests {
+                assert_eq!(cost(&routes, request), *wanted, "{request} under {prices:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn patterns_mean_what_they_mean_to_the_official_server() {
+    check(
+        &[("/a/*", 1), ("/u/:id", 2), ("/n/[slug]/pdf", 3), ("*.csv", 4), ("/t/12:30", 5)],
+        &[
+            (Cents(1), &["/a", "/a/", "/a/b", "/a/b/c", "/a/%0A"]),
+            (Cents(2), &["/u/7", "/u/7/", "/u/a%2Fb"]),
+            (Cents(3), &["/n/x/pdf"]),
+            (Cents(4), &["/x.csv", "/x/y.CSV"]),
+            (Cents(5), &["/t/12:30"]),
+            (Free, &["/", "/ab", "/b/a", "/u", "/u/", "/u/7/x", "/n/pdf", "/x.csv.gz", "/t/12:31"]),
+        ],
+    );
+}
+
+#[test]
+fn a_name_beyond_plain_ascii_is_priced_however_it_is_written() {
+    check(
+        &[("/annual report.pdf", 1), ("/caf%C3%A9", 2), ("/ΟΔΟΣ*", 3), ("/secret", 4)],
+        &[
+            (Cents(1), &["/annual%20report.pdf", "/annual+report.pdf", "/annual%2Breport.pdf"]),
+            (Cents(2), &["/café", "/CAFÉ", "/caf%c3%a9"]),
+            (Cents(3), &["/οδος", "/οδοσα"]),
+            (Cents(4), &["/ſecret", "/secret::$DATA", "/sec%09ret"]),
+        ],
+    );
+}
+
+#[test]
+fn the_most_specific_route_wins_even_when_it_is_cheaper() {
+    check(
+        &[("/*", 5), ("/api/*", 9), ("/api/:v/ping", 1), ("/api/v1/ping", 0), ("/", 0)],
+        &[
+            (Cents(5), &["/x"]),
+            (Cents(9), &["/api", "/api/v1", "/api/v1/ping/x"]),
+            (Cents(1), &["/api/v2/ping"]),
+            (Free, &["/", "/api/v1/ping"]),
+        ],
+    );
+}
+
+#[test]
+fn between_equally_specific_routes_the_dearer_wins() {
+    check(
+        &[("/a/:x", 1), ("/:x/b", 2), ("/:x/c", 0)],
+        &[(Cents(2), &["/a/b"]), (Cents(1), &["/a/c"])],
+    );
+}
+
+#[test]
+fn a_free_exception_holds_only_where_every_reading_agrees() {
+    check(
+        &[("/docs/*", 1), ("/docs/free/*", 0), ("/docs/c++", 0), ("/docs/README", 0)],
+        &[
+            (Free, &["/docs/free", "/docs/free/A%20b;v=1", "/docs/c++", "/docs/README"]),
+            (Cents(1), &["/docs/free/..%2Fx", "/docs/free/..;/x", "/docs/free/..%5Cx"]),
+            (Cents(1), &["/docs/FREE/x", "/docs/free%2Fx", "/docs/readme", "/docs/freedom"]),
+        ],
+    );
+}
+
+#[test]
+fn every_address_of_a_static_page_has_its_price() {
+    for pattern in
+        ["/a", "/a/", "/a.html", "/a/index.html", "/a/*", "/a/*.html", "/a/:n.html", "/a.*"]
+    {
+        let addresses = ["/a", "/a/", "/a.html", "/A.HTML/", "/a/index", "/a/index.html"];
+        check(&[(pattern, 1)], &[(Cents(1), &addresses), (Free, &["/", "/ab", "/ab.html"])]);
+    }
+}
+
+#[test]
+fn a_page_keeps_its_own_price_under_a_dearer_prefix() {
+    check(
+        &[
+            ("/*", 9),
+            ("/", 0),
+            ("/about", 0),
+            ("/terms.html", 0),
+            ("/d/index.html", 1),
+            ("/x.html", 2),
+        ],
+        &[
+            (Free, &["/", "/about", "/terms.html"]),
+            (Cents(1), &["/d/index.html"]),
+            (Cents(2), &["/x.html"]),
+            (Cents(9), &["/terms", "/about.html", "/d/other.html"]),
+        ],
+    );
+}
+
+#[test]
+fn pages_can_be_sold_beside_free_files_and_files_beside_free_pages() {
+    check(
+        &[("/*.html", 1), ("/", 0), ("/*.css", 0), ("/img/*", 0), ("/robots.txt", 0)],
+        &[
+            (Free, &["/", "/site.css", "/img/a.png", "/robots.txt"]),
+            (Cents(1), &["/essay", "/node.js", "/site.css.d/essay"]),
+        ],
+    );
+    check(
+        &[("/d/*", 1), ("/d/*.html", 0), ("/d/key", 2)],
+        &[(Free, &["/d/a.html"]), (Cents(1), &["/d/a.csv"]), (Cents(2), &["/d/key.html"])],
+    );
+}
+
+#[test]
+fn a_priced_read_gives_no_other_method_away() {
+    check(
+        &[("GET /a", 1), ("GET /b", 1), ("POST /b", 0), ("HEAD /b", 0), ("PUT /b", 2)],
+        &[
+            (Cents(1), &["/a", "HEAD /a", "get /a", "/b"]),
+            (NotAllowed, &["POST /a", "OPTIONS /a", "PURGE /a", "DELETE /b"]),
+            (Free, &["POST /b", "HEAD /b"]),
+            (Cents(2), &["PUT /b"]),
+        ],
+    );
+}
+
+#[test]
+fn a_priced_write_leaves_reads_free() {
+    check(
+        &[("POST /a", 1), ("/b/*", 2), ("GET /b/form", 0)],
+        &[
+            (Free, &["/a", "HEAD /a", "OPTIONS /a", "/b/form", "HEAD /b/form"]),
+            (NotAllowed, &["PUT /a"]),
+            (Cents(2), &["POST /b/form", "OPTIONS /b/x", "PURGE /b/x"]),
+        ],
+    );
+}
+
+#[test]
+fn a_broad_exception_does_not_open_a_narrower_route_to_other_methods() {
+    check(&[("/*", 0), ("GET /a", 1)], &[(NotAllowed, &["POST /a"]), (Free, &["POST /b"])]);
+}
+
+#[test]
+fn a_path_is_open_only_if_no_method_on_it_is_sold() {
+    let routes = routes(&[("/a/*", 1), ("/a/all", 0), ("GET /a/get", 0), ("POST /b", 1)]);
+    let is_open = |path| matches!(routes.find("GET", path), Ok(Match::Open));
+    assert_eq!(["/c", "/a/all", "/a/get", "/b"].map(is_open), [true, true, false, false]);
+}
+
+/// Matching that backtracks, or readings without a bound, would never finish this.
+#[test]
+fn the_work_for_the_longest_url_is_bounded() {
+    let routes = routes(&[("/*a*a*a*a*a*a*a*a*a*a*a*a*b", 1), ("/:a:b:c:d:e:f:g:h/b", 1)]);
+    let long = |piece: &str| piece.repeat(16_000 / piece.len());
+    assert_eq!(cost(&routes, &format!("/{}", long("a"))), Free);
+    assert_eq!(cost(&routes, &format!("/%{}", long("25"))), Ambiguous);
+    assert_eq!(cost(&routes, &long("/a;%255C.%20//%2509%252F.")), Ambiguous);
+}
+
+const SHOP: &[(&str, u32)] = &[
+    ("/reports/*", 1),
+    ("/reports/annual", 50),
+    ("/reports/samples/*", 0),
+    ("/reports/samples/full.html", 7),
+    ("/users/:id/export", 20),
+];
+
+/// Spells `path` in another way that the URL parser leaves alone and some server reads as the same.
+fn respell(path: &str, way: u8, seed: usize) -> String {
+    // The first slash stays, or the URL would name another host.
+    let slashes: Vec<_> = path.match_indices('/').skip(1).map(|(at, _)| at).collect();
+    let replace = |at: usize, with: &str| format!("{}{with}{}", &path[..at], &path[at + 1..]);
+    let slash = |with| {
+        slashes.get(seed % slashes.len().max(1)).map_or(path.into(), |&at| replace(at, with))
+    };
+    match way {
+        0 => slash("//"),
+        1 => slash("/.%2F"),
+        2 => slash("/x/..%2F"),
+        3 => slash(";v=1/"),
+        4 => slash("/x/..;/"),
+        5 => format!("/reports/samples/..%2F..{path}"),
+        6 => format!("{path}/"),
+        7 => path.to_uppercase(),
+        8 => slash("%5C"),
+        _ => {
+            let at = 1 + seed % (path.len() - 1);
+            replace(at, &format!("%{:02x}", path.as_bytes()[at]))
+        }
+    }
+}
+
+const PIECES: &[&str] = &[
+    "/", "/", ".", "..", "%", "%2", "%25", "%2F", "%2e", "%00", "%FF", "\\", ";", "?", "#", " ",
+    "+", "::$", "*", ":a", "[", "]", "é", "İ", ".html", "index", "reports", "samples",
+];
+
+fn text() -> impl Strategy<Value = String> {
+    prop::collection::vec(prop::sample::select(PIECES), 0..24).prop_map(|it| it.concat())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(402),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn no_respelling_of_a_paid_path_is_cheaper(
+        path in prop::sample::select(&["/reports/q1", "/reports/annual", "/reports/samples/full", "/users/7/export"][..]),
+        mut ways in prop::collection::vec((0..12u8, any::<usize>()), 1..4),
+    ) {
+        // Escapes go on last, as a server takes them off first.
+        ways.sort();
+        let respelled = ways.iter().fold(path.into(), |path: String, &(way, seed)| respell(&path, way, seed));
+        let routes = routes(SHOP);
+        prop_assert!(cost(&routes, &respelled) >= cost(&routes, path), "{respelled}");
+    }
+
+    #[test]
+    fn an_ordinary_path_outside_every_route_is_free(
+        segments in prop::collection::vec("[a-zA-Z0-9][a-zA-Z0-9 ._~@:,;=+é%-]{0,12}", 0..6),
+    ) {
+        let path = format!("/blog/{}", segments.join("/"));
+        prop_assert_eq!(cost(&routes(SHOP), &path), Free);
+    }
+
+    #[test]
+    fn no_pattern_or_path_panics_and_a_route_for_everything_lets_nothing_by(
+        pattern in text(),
+        path in text(),
+    ) {
+        let route = |pattern| Route { pattern, methods: Vec::new(), sale: None };
+        let _ = Routes::new(vec![route(pattern)]).find("GET", &path);
+        let cost = cost(&routes(&[("/*", 1)]), &format!("/{path}"));
+        prop_assert!(cost >= Cents(1));
+    }
+}
