@@ -1,0 +1,365 @@
+//! Configuration, as sellers write it and as they get it wrong.
+#![cfg(not(target_arch = "wasm32"))]
+
+use alloy_primitives::U256;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+use x402_edge_guard::config::{self, Config, ConfigError, Sale};
+use x402_edge_guard::pass::{Plan, Reach};
+use x402_edge_guard::route::Match;
+use x402_edge_guard::x402::Flow;
+
+const PAY_TO: &str = "0x105097266FCc6c1E29a30745901634CDCEf2dA35";
+const SECRET: &str = "0123456789abcdef0123456789abcdef";
+
+fn over(mut base: Value, changes: Value) -> Value {
+    base.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    base
+}
+
+fn route(changes: Value) -> Value {
+    over(json!({ "pattern": "/a/*", "price": "$0.01" }), changes)
+}
+
+/// Reads the vars as the Worker does, with `changes` over a working set.
+fn read(changes: Value) -> Result<Config, ConfigError> {
+    let working = json!({
+        "PAY_TO": PAY_TO,
+        "NETWORK": "base-sepolia",
+        "FACILITATOR_URL": "http://127.0.0.1:1",
+        "RPC_URL": "http://127.0.0.1:2",
+        "PASS_SECRET": SECRET,
+        "PAID_ROUTES": [route(json!({}))],
+    });
+    let mut vars = over(working, changes).as_object().unwrap().clone();
+    vars.retain(|name, _| config::is_setting(name));
+    Config::read(&vars.into())
+}
+
+fn with_route(changes: Value) -> Result<Config, ConfigError> {
+    read(json!({ "PAID_ROUTES": [route(changes)] }))
+}
+
+fn sale(config: &Config) -> &Sale {
+    config.routes.all()[0].sale.as_ref().unwrap()
+}
+
+fn amount(price: impl Into<Value>) -> Result<U256, ConfigError> {
+    with_route(json!({ "price": price.into() })).map(|config| sale(&config).offers[0].amount)
+}
+
+fn custom_token(changes: Value) -> Value {
+    let address = format!("0x{}", "11".repeat(20));
+    let token =
+        json!({ "symbol": "GEM", "address": address, "name": "Gem", "version": 1, "decimals": 18 });
+    over(token, changes)
+}
+
+#[test]
+fn prices_are_exact() {
+    for (price, expected) in [
+        (json!("$4.02"), 4_020_000),
+        (json!("$0.000001"), 1),
+        (json!(" $ 1.10 "), 1_100_000),
+        (json!("$.5"), 500_000),
+        (json!("0.5$"), 500_000),
+        (json!("0.07 usd"), 70_000),
+        (json!("0.07 usdc"), 70_000),
+        (json!("$1000"), 1_000_000_000),
+        (json!("$0.0100000000"), 10_000),
+        (json!(4.02), 4_020_000),
+        (json!(0.000_001), 1),
+    ] {
+        assert_eq!(amount(price.clone()), Ok(U256::from(expected)), "{price}");
+    }
+}
+
+#[test]
+fn a_price_that_could_be_misread_is_an_error_that_says_why() {
+    for (price, cause) in [
+        (json!("$0.0000001"), "finer than the 6 decimals"),
+        (json!(0.000_000_1), "finer than the 6 decimals"),
+        (json!("$0"), "is zero"),
+        (json!("$0,01"), "comma"),
+        (json!("$1,000"), "comma"),
+        (json!(10_000), "smallest units"),
+        (json!("-$1"), "not a price"),
+        (json!(-1), "not a price"),
+        (json!("€1"), "not a price"),
+        (json!("$1k"), "not a price"),
+        (json!("$1 000"), "not a price"),
+        (json!("$1.2.3"), "not a price"),
+        (json!(true), "not a price"),
+        (json!("5 cents"), "NETWORK has only USDC"),
+        (json!(""), "is not set"),
+        (json!({ "amount": "1" }), "single value"),
+    ] {
+        let error = amount(price.clone()).unwrap_err();
+        assert_eq!(error.field, "PAID_ROUTES[0].price");
+        assert!(error.problem.contains(cause), "{price}: {error}");
+    }
+}
+
+#[test]
+fn a_route_has_the_documented_defaults() {
+    let config = read(json!({})).unwrap();
+    let sale = sale(&config);
+    assert_eq!((sale.flow("GET"), sale.flow("POST")), (Flow::Authorization, Flow::Upfront));
+    assert_eq!((sale.replay_window, sale.origin_timeout), (900_000, 30_000));
+    assert_eq!((sale.max_stored_bytes, sale.max_body_bytes), (1 << 20, 10 << 20));
+    assert_eq!((sale.max_runs, sale.listing.max_timeout_secs), (3, 300));
+    assert!(sale.audience.is_everyone() && sale.is_listed);
+    assert!(sale.pass.is_none() && sale.bazaar.is_none());
+}
+
+#[test]
+fn keys_and_values_are_read_in_any_usual_spelling() {
+    let text =
+        r#" { "Pattern": " post  /a ", "PRICE": 1, "passSeconds": "60", "Pass-Scope": "Route" } "#;
+    let config = read(json!({ "PAID_ROUTES": text, "NETWORK": " Base Sepolia " })).unwrap();
+    let sale = sale(&config);
+    assert_eq!((sale.pattern.as_str(), &sale.methods[..]), ("/a", &["POST".to_owned()][..]));
+    assert_eq!(sale.pass, Some(Plan { duration: 60_000, reach: Reach::Route }));
+}
+
+#[test]
+fn a_list_goes_on_in_any_var_named_like_it() {
+    for var in ["PAID_ROUTES_2", "PAID_ROUTES_BOOKS", "PAID_ROUTE_2", "paid_routes_2"] {
+        let config = read(json!({ var: [route(json!({ "pattern": "/b" }))] })).unwrap();
+        assert!(matches!(config.routes.find("GET", "/b"), Ok(Match::Paid(_))), "{var}");
+    }
+}
+
+#[test]
+fn every_fault_in_a_var_names_that_var() {
+    let usdc = "0x036CbD53842c5426634e7929541eC2318f3dCF7e";
+    let twice = r#"[{ "pattern": "/a", "price": "$1", "price": "$0.01" }]"#;
+    for (changes, field) in [
+        (json!({ "PAY_TO": "" }), "PAY_TO"),
+        (json!({ "PAY_TO": PAY_TO.replace("FCc", "Fcc") }), "PAY_TO"),
+        (json!({ "PAY_TO": format!("0x{}", "0".repeat(40)) }), "PAY_TO"),
+        (json!({ "PAY_TO": usdc }), "PAY_TO"),
+        (json!({ "NETWORK": null }), "NETWORK"),
+        (json!({ "NETWORK": "base, solana" }), "NETWORK[1]"),
+        (json!({ "NETWORK": "eip155:99" }), "TOKENS"),
+        (json!({ "NETWORK": "base", "RPC_URL": "" }), "RPC_URL"),
+        (json!({ "NETWORK": "base", "FACILITATOR_URL": "" }), "FACILITATOR_URL"),
+        (json!({ "RPC_URL_BASE_SEPOLIA": "127.0.0.1" }), "RPC_URL_BASE_SEPOLIA"),
+        (json!({ "CONFIRMATIONS": -1 }), "CONFIRMATIONS"),
+        (json!({ "SETTLE_TIMEOUT_SECONDS": "30s" }), "SETTLE_TIMEOUT_SECONDS"),
+        (json!({ "ORIGIN_URL": "http://127.0.0.1/?a" }), "ORIGIN_URL"),
+        (json!({ "ORIGIN_SECRET": "a\nb" }), "ORIGIN_SECRET"),
+        (json!({ "ORIGIN_SECRET_HEADER": "a b" }), "ORIGIN_SECRET_HEADER"),
+        (json!({ "CORS_ORIGINS": "*" }), "CORS_ORIGINS[0]"),
+        (json!({ "CDP_API_KEY_ID": "id" }), "CDP_API_KEY_SECRET"),
+        (json!({ "CDP_API_KEY_ID": "id", "CDP_API_KEY_SECRET": "no" }), "CDP_API_KEY_SECRET"),
+        (json!({ "TOKENS": [custom_token(json!({ "decimals": null }))] }), "TOKENS[0].decimals"),
+        (json!({ "TOKENS": [custom_token(json!({ "network": "base" }))] }), "TOKENS[0].network"),
+        (json!({ "PAID_ROUTES": [] }), "PAID_ROUTES"),
+        (json!({ "PAID_ROUTES": "[{" }), "PAID_ROUTES"),
+        (json!({ "PAID_ROUTES": twice }), "PAID_ROUTES"),
+        (json!({ "PAID_ROUTES": ["/a"] }), "PAID_ROUTES[0]"),
+        (json!({ "PAID_ROUTES_2": [route(json!({}))] }), "PAID_ROUTES_2[0]"),
+    ] {
+        assert_eq!(read(changes.clone()).err().unwrap().field, field, "{changes}");
+    }
+}
+
+#[test]
+fn every_fault_in_a_route_names_its_key() {
+    let bazaar = |input: Value, schema: Value| json!({ "bazaar": { "input": input, "input_schema": schema } });
+    for (changes, key) in [
+        (json!({ "prise": "$1", "price": null }), "prise"),
+        (json!({ "max_runs": 1, "maxRuns": 2 }), "maxRuns"),
+        (json!({ "methods": ["GTE"] }), "methods"),
+        (json!({ "pattern": "GET /a", "methods": ["GET"] }), "pattern"),
+        (json!({ "description": "a".repeat(501) }), "description"),
+        (json!({ "flow": "later" }), "flow"),
+        (json!({ "max_runs": 0 }), "max_runs"),
+        (json!({ "replay_seconds": 1.5 }), "replay_seconds"),
+        (json!({ "pass_seconds": "1h" }), "pass_seconds"),
+        (json!({ "pass_scope": "route" }), "pass_seconds"),
+        (json!({ "charge": "robots" }), "charge"),
+        (json!({ "free_bots": ["Googlebot"] }), "free_bots[0]"),
+        (json!({ "bot_score_threshold": 30 }), "bot_score_threshold"),
+        (json!({ "watch_only": "maybe" }), "watch_only"),
+        (json!({ "bazaar": "yes" }), "bazaar"),
+        (json!({ "bazaar": { "inptu": {} } }), "bazaar.inptu"),
+        (json!({ "bazaar": { "input": "text" } }), "bazaar.input"),
+        (json!({ "bazaar": { "output": "a".repeat(6000) } }), "bazaar"),
+        (json!({ "bazaar": { "body_type": "json" }, "methods": "GET" }), "bazaar"),
+        (json!({ "bazaar": { "path_params": { "id": 1 } } }), "bazaar.path_params.id"),
+        (bazaar(json!({}), json!({ "required": ["a"] })), "bazaar.input"),
+        (
+            bazaar(json!({ "a": 1 }), json!({ "properties": { "a": { "type": "string" } } })),
+            "bazaar.input",
+        ),
+        (bazaar(json!({}), json!({ "$ref": "other.json" })), "bazaar.input_schema"),
+    ] {
+        let error = with_route(changes.clone()).err().unwrap();
+        assert_eq!(error.field, format!("PAID_ROUTES[0].{key}"), "{changes}");
+    }
+}
+
+#[test]
+fn a_pattern_that_would_leave_its_paths_free_is_an_error() {
+    for pattern in [
+        "a/*",
+        "https://shop.example/a",
+        "*.shop.example/*",
+        "//shop.example/a",
+        "/a?b=1",
+        "/a/*, /b/*",
+        "/a /b",
+        "/a/* GET",
+        "/a\u{200b}",
+        "/a\u{a0}b",
+        "/a/.*",
+        "/a/(.*)",
+        "/(a|b)",
+        "/a$",
+        "/a/{id}",
+        "/a/<id>",
+        "/a/:rest+",
+        "/a/[...rest]",
+        "/a/../b",
+        "/a\\b",
+        "/__x402/a",
+    ] {
+        let error = with_route(json!({ "pattern": pattern })).err();
+        assert_eq!(
+            error.map(|it| it.field).as_deref(),
+            Some("PAID_ROUTES[0].pattern"),
+            "{pattern}"
+        );
+    }
+    for pattern in ["*", "*.pdf", "/a.*", "/wiki/C++_(language)", "/my file.pdf", "/a,b", "/é/[id]"]
+    {
+        assert!(with_route(json!({ "pattern": pattern })).is_ok(), "{pattern}");
+    }
+}
+
+#[test]
+fn a_route_that_sells_a_pass_needs_a_long_secret() {
+    let routes = json!([route(json!({ "pass_seconds": 60 }))]);
+    for (var, value) in
+        [("PASS_SECRET", ""), ("PASS_SECRET", "short"), ("PASS_SECRET_PREVIOUS", "short")]
+    {
+        assert_eq!(read(json!({ "PAID_ROUTES": routes, var: value })).err().unwrap().field, var);
+    }
+    assert!(read(json!({ "PASS_SECRET": "" })).is_ok());
+}
+
+#[test]
+fn no_error_quotes_a_secret_or_a_url() {
+    let routes = json!([route(json!({ "pass_seconds": 60 }))]);
+    for var in [
+        "RPC_URL",
+        "FACILITATOR_URL",
+        "ORIGIN_URL",
+        "FACILITATOR_AUTH",
+        "ADMIN_TOKEN",
+        "PASS_SECRET",
+    ] {
+        let error = read(json!({ "PAID_ROUTES": routes, var: "private\u{7}" })).err().unwrap();
+        assert!(!error.to_string().contains("private"), "{error}");
+    }
+}
+
+#[test]
+fn each_network_has_its_own_services_and_no_other_s_credentials() {
+    let config = read(json!({
+        "NETWORK": ["base", "eip155:137"],
+        "FACILITATOR_AUTH": "Bearer a",
+        "FACILITATOR_URL_POLYGON": "http://127.0.0.1:3",
+        "RPC_URL_EIP155_137": "http://127.0.0.1:4",
+        "CONFIRMATIONS_BASE": "2",
+    }));
+    let summary = config.unwrap().networks.into_iter().map(|it| {
+        let ports = (it.facilitator_url.port().unwrap(), it.node.url.port().unwrap());
+        (ports, it.credentials.is_some(), it.node.policy.confirmations)
+    });
+    assert_eq!(summary.collect::<Vec<_>>(), [((1, 2), true, 2), ((3, 4), false, 3)]);
+}
+
+#[test]
+fn a_custom_token_pays_prices_in_its_symbol_and_dollars_only_if_it_is_worth_one() {
+    let paid = |price: &str, usd: bool| {
+        let tokens = [custom_token(json!({ "usd": usd }))];
+        let routes = [route(json!({ "price": price }))];
+        let config = read(json!({ "TOKENS": tokens, "PAID_ROUTES": routes })).unwrap();
+        let offer = &sale(&config).offers[0];
+        format!("{} {}", offer.amount, offer.token.symbol)
+    };
+    assert_eq!(paid("1.5 gem", false), "1500000000000000000 GEM");
+    assert_eq!(paid("$1.5", false), "1500000 USDC");
+    assert_eq!(paid("$1.5", true), "1500000000000000000 GEM");
+}
+
+fn any_json() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        any::<f64>().prop_map(Value::from),
+        "\\PC{0,12}".prop_map(Value::from),
+        r#"[$/*:\[\]{}",.e0-9a -]{0,12}"#.prop_map(Value::from),
+    ];
+    leaf.prop_recursive(2, 8, 3, |inner| {
+        let key = "type|input|input_schema|required|path_params|[a-z]";
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+            prop::collection::btree_map(key, inner, 0..3).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(402),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_amount_written_in_dollars_comes_back_exactly(units in 1..u64::MAX, shift in 0..60u32) {
+        let units = (units >> shift).max(1);
+        let price = format!("${}.{:06}", units / 1_000_000, units % 1_000_000);
+        prop_assert_eq!(amount(price), Ok(U256::from(units)));
+    }
+
+    #[test]
+    fn a_price_given_as_a_number_is_what_was_typed(units in 1..1_000_000_000u64) {
+        let typed = format!("{}.{:06}", units / 1_000_000, units % 1_000_000);
+        prop_assert_eq!(amount(typed.parse::<f64>().unwrap()), Ok(U256::from(units)));
+    }
+
+    #[test]
+    fn a_price_is_never_rounded(price in r"\$[0-9]{1,3}\.[0-9]{6,40}[1-9]") {
+        prop_assert!(amount(price).is_err());
+    }
+
+    #[test]
+    fn any_value_of_a_route_s_key_is_read_or_is_named(
+        key in "pattern|price|methods|flow|pass_seconds|free_bots|except_detection_ids|bazaar",
+        value in any_json(),
+    ) {
+        match with_route(json!({ &key: value })) {
+            Ok(config) => prop_assert!(sale(&config).offers[0].amount > U256::ZERO),
+            Err(error) => prop_assert!(error.field.starts_with(&format!("PAID_ROUTES[0].{key}")), "{}", error),
+        }
+    }
+
+    #[test]
+    fn any_value_of_a_var_is_read_or_is_named(
+        var in "PAY_TO|NETWORK|PAID_ROUTES|TOKENS|CORS_ORIGINS|CONFIRMATIONS|ORIGIN_URL",
+        value in any_json(),
+    ) {
+        match read(json!({ &var: value })) {
+            Ok(config) => prop_assert_eq!(config.pay_to.to_string(), PAY_TO),
+            Err(error) => prop_assert!(error.field.starts_with(&var), "{}", error),
+        }
+    }
+}
