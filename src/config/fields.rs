@@ -182,6 +182,9 @@ impl Field {
         let items = match self.unpacked()? {
             Value::Null => Vec::new(),
             Value::Array(items) => items,
+            Value::String(text) if text.contains('{') => {
+                return Err(self.error("is not valid JSON: nothing may come before its first ["));
+            }
             Value::String(text) => {
                 text.split(',').filter(|it| !it.trim().is_empty()).map(Value::from).collect()
             }

@@ -73,6 +73,8 @@ fn fault(path: &str) -> Option<&'static str> {
         "has another router's syntax: write * for anything, and :name for one segment"
     } else if has(&["\\"]) || path.split('/').any(|segment| matches!(segment, "." | "..")) {
         "would never match: use no backslash or dot segment"
+    } else if path.contains(|c| ('\u{300}'..='\u{36f}').contains(&c)) {
+        "has an accent apart from its letter, which few URLs do: retype it, or percent-encode it"
     } else if path.starts_with(OWN_PREFIX) {
         "is one of the paywall's own paths"
     } else {

@@ -151,6 +151,11 @@ impl Order {
     ) -> Result<Self, Refusal> {
         let network = config.network(payment.slot.chain_id).ok_or(Code::UnsupportedPayment)?;
         let token = network.token(payment.slot.asset).ok_or(Code::UnsupportedPayment)?;
+        // Of two prices in different tokens, we cannot tell the dearer.
+        let reached = Sale::reached_by(&config.routes, &request.method, request.url.path());
+        if !reached.is_some_and(|sales| sales.iter().all(|other| other.shares_unit_with(sale))) {
+            return Err(Code::AmbiguousPath.into());
+        }
         let binding = request.binding(&request.url, payment.signed.authorization.value);
 
         // All spellings share one space, and a request may carry several.

@@ -16,7 +16,7 @@ use super::origin::Handler;
 use super::{log, origin, own, paid, pass, settings};
 use crate::config::Sale;
 use crate::discovery::CATALOGUE_PATH;
-use crate::http::upstream::Purpose;
+use crate::http::upstream::{self, Purpose};
 use crate::http::{Head, OWN_PREFIX, PAYMENT_HEADERS, cors, downstream};
 use crate::refusal::{Code, Refusal};
 use crate::route::{self, Match};
@@ -88,6 +88,12 @@ pub fn serve(
 
 /// A payment outranks a pass, so that the retry of a purchase is replayed and not run again.
 fn sell(incoming: Incoming, sale: Rc<Sale>, context: &JsValue) -> JsValue {
+    // Offer nothing that cannot be delivered. A purchase checks again, and reads a header to do so.
+    if !upstream::may_have_zone_origin(&incoming.url)
+        && let Err(refusal) = origin::check_exists(&incoming)
+    {
+        return refuse_for_origin(&incoming, &refusal);
+    }
     let payments = PAYMENT_HEADERS.map(|name| incoming.header(name).filter(|it| !it.is_empty()));
     let has_payment = payments.iter().any(Option::is_some);
     if !has_payment && let Some(pass) = pass::shown(&incoming, &sale) {
@@ -130,11 +136,13 @@ fn from_origin(
     fetch: impl AsyncFnOnce(&Incoming) -> Result<JsValue, Refusal> + 'static,
 ) -> JsValue {
     future_to_promise(async move {
-        Ok(fetch(&incoming).await.unwrap_or_else(|refusal| {
-            let entry = json!({ "event": "origin", "code": refusal.code, "cause": refusal.cause });
-            log::line(&entry, refusal.status >= 500);
-            incoming.refuse(&refusal)
-        }))
+        Ok(fetch(&incoming).await.unwrap_or_else(|refusal| refuse_for_origin(&incoming, &refusal)))
     })
     .into()
+}
+
+fn refuse_for_origin(incoming: &Incoming, refusal: &Refusal) -> JsValue {
+    let entry = json!({ "event": "origin", "code": refusal.code, "cause": refusal.cause });
+    log::line(&entry, refusal.status >= 500);
+    incoming.refuse(refusal)
 }

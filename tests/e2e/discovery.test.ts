@@ -1,4 +1,4 @@
-// The `bazaar` extension, judged by the official validator; the catalogue; and long price lists.
+// The `bazaar` extension, judged by the official validator; the catalogue; and price lists.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
@@ -142,4 +142,19 @@ test("a thousand routes in vars under 5 KB each have their own price", async () 
     (await buyer.charges()).map(({ value }) => value),
     [1000n],
   );
+});
+
+test("a path that could be either of two routes in different tokens is not sold", async () => {
+  const address = `0x${"11".repeat(20)}`;
+  const shop = await stack.paywall({
+    routes: [
+      { pattern: "/cheap/*", price: "$1" },
+      { pattern: "/gold/*", price: "0.5 GOLD" },
+    ],
+    vars: { TOKENS: [{ symbol: "GOLD", address, name: "Gold", version: "1", decimals: 18 }] },
+  });
+  const buyer = await stack.buyer();
+  const response = await buyer.fetch(shop.url("/cheap/..%2Fgold/a"));
+  assert.equal((await response.json()).code, "ambiguous-path");
+  assert.deepEqual([origin.count(), await buyer.charges()], [0, []]);
 });
