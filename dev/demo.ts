@@ -2,6 +2,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { styleText } from "node:util";
 import { generatePrivateKey } from "viem/accounts";
 import type { Buyer } from "./buyer/buyer.ts";
@@ -82,6 +83,27 @@ async function sellMore(stack: Stack, shop: string): Promise<void> {
   console.log(`  the seller now holds ${Number(earned) / 1e6} test USDC`);
 }
 
+async function showLedger(stack: Stack, shop: string): Promise<void> {
+  type Total = { revenue: { count: number; decimalAmount: string } };
+  const transfers = (await stack.token.transfers({ to: stack.payTo })).length;
+  const headers = { authorization: `Bearer ${stack.adminToken}` };
+  let total: Total | undefined;
+  // A sale reaches the ledger a few seconds after its response.
+  for (let tries = 0; tries < 60 && total?.revenue.count !== transfers; tries++) {
+    await sleep(500);
+    const response = await fetch(`${shop}/__x402/ledger/totals`, { headers });
+    [total] = ((await response.json()) as { totals: Total[] }).totals;
+  }
+  const { count = 0, decimalAmount = "0" } = total?.revenue ?? {};
+  console.log(`  transfers on chain:  ${transfers}`);
+  console.log(`  sales in the ledger: ${count}, for ${decimalAmount} test USDC`);
+}
+
+/** `wrangler dev` runs no cron trigger unless it is asked to. */
+async function sweep(shop: string): Promise<void> {
+  await fetch(`${shop}/cdn-cgi/local/scheduled`).then((response) => response.arrayBuffer());
+}
+
 heading("Starting a local chain, the official facilitator, a sample origin and wrangler dev");
 const stack = await Stack.start();
 // Blocks keep coming, as on a real chain, so that payments become final.
@@ -105,6 +127,11 @@ await showRace(stack, buyer, `${demo.url}/reports/contested`);
 
 heading("4. Other buyers, other routes");
 await sellMore(stack, demo.url);
+
+heading("5. The ledger equals the chain");
+await showLedger(stack, demo.url);
+await sweep(demo.url);
+setInterval(() => sweep(demo.url).catch(console.error), 60_000);
 
 writeFileSync(DEMO_FILE, JSON.stringify(demo));
 process.on("exit", () => rmSync(DEMO_FILE, { force: true }));

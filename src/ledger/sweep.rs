@@ -124,6 +124,7 @@ impl<D: Database> Books<D> {
             let progress = self.start_sweep(inflow, last).await?;
             let span = span.insert(progress.span.unwrap_or(MAX_SPAN).max(1));
             let (mut from, mut failures, mut may_widen) = (progress.next_block, 0, true);
+            let mut answered = None;
 
             for calls_left in (0..calls).rev() {
                 let to = last.min(from.saturating_add(*span - 1));
@@ -133,6 +134,7 @@ impl<D: Database> Books<D> {
                 match chain.logs(&inflow.filter(from, to)).await {
                     Ok(logs) => {
                         self.run(record(inflow, &logs, (from, to), now)).await?;
+                        answered = Some(*span);
                         if may_widen && to < last {
                             *span = (*span * 2).min(MAX_SPAN);
                         }
@@ -140,8 +142,9 @@ impl<D: Database> Books<D> {
                     }
                     // Nodes cap the range, and each says so in its own words.
                     Err(outage) => {
-                        (*span, failures) = (((to - from + 1) / 4).max(1), failures + 1);
-                        may_widen = false;
+                        let refused = to - from + 1;
+                        *span = answered.filter(|&it| it < refused).unwrap_or((refused / 4).max(1));
+                        (failures, may_widen) = (failures + 1, false);
                         if failures == MAX_FAILURES_IN_A_ROW || calls_left == 0 {
                             return Err(outage);
                         }
