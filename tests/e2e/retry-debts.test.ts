@@ -19,8 +19,8 @@ const server = await stack.paywall({
     { pattern: "/once/*", price, max_runs: 1 },
     { pattern: "/hasty/*", price, origin_timeout_seconds: 2 },
   ],
-  vars: { SETTLE_TIMEOUT_SECONDS: "6" },
 });
+const impatient = await stack.paywall({ vars: { SETTLE_TIMEOUT_SECONDS: "6" } });
 const POST = { method: "POST", body: "order" };
 const shop = (path = "/paid/a", init = POST, wallet?) =>
   Shopper.create(stack, server, path, init, wallet);
@@ -36,7 +36,7 @@ async function owed(...args) {
 
 /** A shopper whose payment went to a facilitator that neither submitted it nor said so. */
 async function inDoubt(init, options?) {
-  const shopper = await shop("/paid/a", init);
+  const shopper = await Shopper.create(stack, impatient, "/paid/a", init);
   const heal = facilitator.on(shopper.atSettle, faults.drop());
   const payment = await shopper.sign(options);
   const response = await payment.send();

@@ -53,7 +53,9 @@ test("a payer's long streams do not hold up its next identical purchase", async 
   const shopper = await Shopper.create(stack, server, "/paid/a?bytes=9999&chunk=1&every=1000", {
     method: "POST",
   });
-  const streams = await inParallel(8, async () => (await shopper.buy()).body.getReader());
+  const streams = await inParallel(8, async () =>
+    (await untilDecided(() => shopper.buy())).body.getReader(),
+  );
   // Past ten seconds, the Payer no longer takes it for granted that a purchase is alive.
   for (let read = 0; read < 13; ) read += (await streams[7].read()).value.length;
 
