@@ -30,12 +30,6 @@ pub enum Via {
 }
 
 pub(super) async fn check(subject: &Subject<'_>, probe: &impl Probe) -> Vec<Check> {
-    if subject.origin == OriginKind::Zone && subject.site.ends_with(".workers.dev") {
-        return vec![
-            Check::fail("A workers.dev address has no server behind it.", NAME_AN_ORIGIN)
-                .named("origin"),
-        ];
-    }
     let made_up = Some(format!("/{MADE_UP}")).filter(|path| runs_unpaid(subject.config, path));
     let made_up = made_up.or_else(|| priced_path(subject.config));
     let (answers, closed) = join(
