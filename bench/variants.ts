@@ -20,6 +20,13 @@ export interface Paywall extends Workerd {
   ledger: D1;
 }
 
+interface Setup {
+  ledgerDelayMs?: number;
+  inspector?: boolean;
+}
+
+export const FRONT_ALONE = "our front Worker alone";
+
 const MAX_VAR_BYTES = 5000;
 
 export const OFFICIAL_MODULES: Modules = { "index.js": await bundleWorker(OFFICIAL_WORKER) };
@@ -45,11 +52,10 @@ export const METERED_MODULES: Modules = {
   ...OUR_MODULES,
 };
 
-export function metered(options: MeterVars = {}, ledgerDelayMs = 0): Variant<Paywall> {
+export function metered(options: MeterVars = {}, setup: Setup = {}): Variant<Paywall> {
   return {
     name: ours.name,
-    start: (vars) =>
-      startPaywall(METERED_MODULES, { ...asTables(vars), ...options }, ledgerDelayMs),
+    start: (vars) => startPaywall(METERED_MODULES, { ...asTables(vars), ...options }, setup),
   };
 }
 
@@ -71,14 +77,16 @@ export async function untilIdle(worker: Workerd): Promise<void> {
 }
 
 /** Ours, with the front Worker in one process and the objects in another. */
-export const split: Variant<Workerd & { objects: Paywall }> = {
-  name: "our front Worker alone",
-  async start(vars) {
-    const objects = await metered().start(vars);
-    const front = await metered({ METER_OBJECTS_URL: objects.url }).start(vars);
-    return { ...front, objects, stop: () => front.stop().then(objects.stop) };
-  },
-};
+export function split(setup: Setup = {}): Variant<Workerd & { objects: Paywall }> {
+  return {
+    name: FRONT_ALONE,
+    async start(vars) {
+      const objects = await metered().start(vars);
+      const front = await metered({ METER_OBJECTS_URL: objects.url }, setup).start(vars);
+      return { ...front, objects, stop: () => front.stop().then(objects.stop) };
+    },
+  };
+}
 
 /** The floor under any 402. */
 export const empty = floor("empty Worker", "() => new Response(null, { status: 402 })");
@@ -97,7 +105,7 @@ function floor(name: string, handler: string): Variant {
 async function startPaywall(
   modules: Modules,
   vars: WorkerSpec["vars"],
-  ledgerDelayMs = 0,
+  { ledgerDelayMs, inspector }: Setup = {},
 ): Promise<Paywall> {
   const ledger = await startD1(ledgerDelayMs);
   const workerd = await startWorkerd({
@@ -105,6 +113,7 @@ async function startPaywall(
     vars,
     objects: { SLOTS: "PaymentSlot", PAYERS: "Payer" },
     databases: { LEDGER: ledger.url },
+    inspector,
   });
   return { ...workerd, ledger, stop: () => workerd.stop().then(ledger.stop) };
 }

@@ -17,10 +17,13 @@ export interface WorkerSpec {
   objects?: Record<string, string>;
   /** D1 databases: the URL of the `D1` behind each binding. */
   databases?: Record<string, string>;
+  /** Opens V8's inspector, on loopback. */
+  inspector?: boolean;
 }
 
 export interface Workerd {
   url: string;
+  inspectorUrl: string | undefined;
   pid: number;
   /** CPU time so far, user and system, on all threads. */
   cpuMicros(): number;
@@ -52,13 +55,15 @@ export async function startWorkerd(spec: WorkerSpec): Promise<Workerd> {
 
   const startedAt = performance.now();
   const args = ["serve", "config.capnp", "--control-fd=1"];
-  const { child, match, stop } = await startProcess(BINARY, args, /"port":(\d+)\D/, {
-    cwd: folder,
-  });
+  if (spec.inspector) args.push("--inspector-addr=127.0.0.1:0");
+  const ready = /"socket":"http".*?"port":(\d+)\D/;
+  const { child, match, stop } = await startProcess(BINARY, args, ready, { cwd: folder });
+  const inspectorPort = /"listen-inspector".*?"port":(\d+)/.exec(match.input)?.[1];
   const pid = Number(child.pid);
   const url = `http://127.0.0.1:${match[1]}`;
   return {
     url,
+    inspectorUrl: inspectorPort && `ws://127.0.0.1:${inspectorPort}/main`,
     pid,
     startedAt,
     async json<T>(path: string, init?: RequestInit): Promise<T> {

@@ -151,7 +151,7 @@ export const bill: Measure = {
   name: "bill",
   title: "Cloudflare's bill for a purchase's whole life, with no allowance taken off",
   async run(bench) {
-    const worker = await bench.start(metered({}, ROUND_TRIP_MS));
+    const worker = await bench.start(metered({}, { ledgerDelayMs: ROUND_TRIP_MS }));
     bench.stack.rpc.recording = true;
     bench.stack.rpc.on("*", delay(ROUND_TRIP_MS));
     const timeline = await Timeline.start(bench.stack, [worker]);

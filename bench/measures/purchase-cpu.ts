@@ -5,7 +5,7 @@ import { inParallel } from "../../dev/many.ts";
 import { CPU, cpuPerRequest, type PlannedRequest, REPORT, sendAll, withPayment } from "../load.ts";
 import type { Bench, Measure } from "../measure.ts";
 import { Timeline } from "../timeline.ts";
-import { guest, metered, official, ours, split } from "../variants.ts";
+import { FRONT_ALONE, guest, metered, official, ours, split } from "../variants.ts";
 import type { Workerd } from "../workerd.ts";
 
 /** Mining a purchase's life takes seconds. */
@@ -33,7 +33,7 @@ export const purchaseCpu: Measure = {
   async run(bench) {
     const guarded = await guest("@x402/hono with our adapter", "guarded-official.ts");
     const [plain, adapted] = [await bench.start(official), await bench.start(guarded)];
-    const [whole, front] = [await bench.start(metered()), await bench.start(split)];
+    const [whole, front] = [await bench.start(metered()), await bench.start(split())];
     const timeline = await Timeline.start(bench.stack, [adapted, whole, front, front.objects]);
     const round = (worker: Workerd, after: () => Promise<void>) => async (): Promise<number> => {
       const requests = await purchases(
@@ -51,7 +51,7 @@ export const purchaseCpu: Measure = {
       [official.name]: round(plain, () => timeline.finishRequests()),
       [guarded.name]: round(adapted, () => timeline.runOut()),
       [ours.name]: round(whole, () => timeline.runOut()),
-      [split.name]: round(front, () => timeline.finishRequests()),
+      [FRONT_ALONE]: round(front, () => timeline.finishRequests()),
     };
     await bench.compare(CPU, contenders, Math.min(bench.rounds, MOST_ROUNDS));
   },
@@ -61,7 +61,7 @@ export const bodies: Measure = {
   name: "bodies",
   title: "Paid requests with small and large bodies, in the front Worker",
   async run(bench) {
-    const [plain, front] = [await bench.start(official), await bench.start(split)];
+    const [plain, front] = [await bench.start(official), await bench.start(split())];
     const cases: [string, number, string, Uint8Array?][] = [
       ["POST of 1 kB", 20, REPORT, new Uint8Array(1000)],
       ["POST of 10 MB", 3, REPORT, new Uint8Array(10_000_000)],
@@ -76,7 +76,7 @@ export const bodies: Measure = {
         });
         return cpuPerRequest(worker, requests, 200, 1);
       };
-      const contenders = { [official.name]: round(plain), [split.name]: round(front) };
+      const contenders = { [official.name]: round(plain), [FRONT_ALONE]: round(front) };
       await bench.compare(`${title}, µs of CPU`, contenders, Math.min(bench.rounds, MOST_ROUNDS));
     }
   },

@@ -42,7 +42,10 @@ export class Database {
     const rows = [...cursor.raw()];
     this.#usage.rowsRead += cursor.rowsRead;
     this.#usage.rowsWritten += cursor.rowsWritten;
-    const meta = { changes: this.#totalChanges() - before };
+    const meta = {
+      changes: this.#totalChanges() - before,
+      size_after: this.#storage.sql.databaseSize,
+    };
     return { success: true, results: { columns: cursor.columnNames, rows }, meta };
   }
 

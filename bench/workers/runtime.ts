@@ -12,7 +12,7 @@ export interface Cursor {
 }
 
 export interface Storage {
-  sql: { exec(sql: string, ...params: unknown[]): Cursor };
+  sql: { databaseSize: number; exec(sql: string, ...params: unknown[]): Cursor };
   kv: { list(options?: unknown): Iterable<unknown> };
   deleteAlarm(): Promise<void>;
   transactionSync<T>(work: () => T): T;

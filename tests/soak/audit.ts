@@ -42,7 +42,9 @@ const CLAIMS: Record<string, (found: Case) => boolean> = {
     charges.length <= 1 + (habit.retries === "new payment" && !habit.hasKey ? crashes : 0),
 
   "the origin runs again only after a failure": ({ purchase }) => {
-    const failures = purchase.answers.filter((it) => !it.complete && it.status !== 409).length;
+    const seen = purchase.answers.filter((it) => !it.complete && it.status !== 409).length;
+    // A GET whose connection was reset may be repeated before the buyer hears of it.
+    const failures = Math.max(seen, purchase.failedRuns);
     return purchase.originRuns <= 1 + failures + purchase.crashes + purchase.redemptions;
   },
 

@@ -35,8 +35,8 @@ export class Laps {
     this.#marks.push({ purchases, kills, at, ...usage, wasmBytes });
   }
 
-  /** Prints the laps, and returns what has grown from the first to the last. */
-  report(): string[] {
+  /** Prints the laps. If they are long enough to judge, gives the verdict in the audit's form. */
+  report(): Record<string, string[]> {
     const laps = this.#marks.slice(1).map((end, index) => {
       const start = this.#marks[index] as Mark;
       const length = end.purchases - start.purchases;
@@ -62,14 +62,15 @@ export class Laps {
     ]);
 
     const [first, last] = [laps[0], laps.at(-1)];
-    if (!first || !last || first.length < LEAST_LAP) return [];
+    if (!first || !last || first.length < LEAST_LAP) return {};
     const growth = {
       "CPU time": last.cpuMs / first.cpuMs,
       "growth of the process": last.grownKb / first.grownKb,
       "Wasm memory": last.end.wasmBytes / first.end.wasmBytes,
     };
-    return Object.entries(growth)
+    const grown = Object.entries(growth)
       .filter(([, ratio]) => ratio > MOST_GROWTH)
       .map(([what, ratio]) => `${what} is ${ratio.toFixed(1)} times the first lap's`);
+    return { "a purchase costs no more at the end than at the start": grown };
   }
 }

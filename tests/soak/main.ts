@@ -1,7 +1,8 @@
 // `make soak [PURCHASES=10000]`: purchases under faults and kills, then an audit against the chain.
 // Linux only: CPU time and memory are read from /proc.
 import { setTimeout as sleep } from "node:timers/promises";
-import { inParallel, tally } from "../../dev/many.ts";
+import { printTable } from "../../bench/table.ts";
+import { inParallel } from "../../dev/many.ts";
 import type { LedgerRow } from "../e2e/support/ledger.ts";
 import { audit, type Evidence } from "./audit.ts";
 import { Laps } from "./laps.ts";
@@ -118,19 +119,22 @@ async function objectsLeft(shop: Shop, debts: LedgerRow[]): Promise<string[]> {
   return settleDown(excess, (found) => found.length === 0);
 }
 
+function printCounts<T>(title: string, items: T[], kindOf: (item: T) => string): void {
+  const counts = [...Map.groupBy(items, kindOf)].map(([kind, all]) => [kind, String(all.length)]);
+  printTable([[title, ""], ...counts.sort()]);
+}
+
 function summarise({ purchases, transfers, rows }: Evidence): void {
   const answers = purchases.flatMap((purchase) => purchase.answers);
-  const outcomes = answers.map(({ status, code }) => ({
-    status: `${status} ${code ?? ""}`.trim(),
-  }));
-  const listed = rows.map(({ state, delivery }) => ({ status: `${state}, ${delivery}` }));
   const charged = new Set<unknown>(transfers.map(({ nonce }) => nonce));
   const twice = purchases.filter(
     (it) => [...it.payments.keys()].filter((nonce) => charged.has(nonce)).length > 1,
   );
-  console.log("Answers to payments (0 is a broken connection):", tally(outcomes as never));
-  console.log("Ledger:", tally(listed as never));
-  console.log(`Transfers: ${transfers.length}. Purchases paid more than once: ${twice.length}.\n`);
+  printCounts("Answers to payments", answers, (it) => `${it.status || "broken"} ${it.code ?? ""}`);
+  printCounts("Ledger", rows, ({ state, delivery }) => `${state}, ${delivery}`);
+  console.log(
+    `Transfers: ${transfers.length}. Purchases paid twice, as a retry with no key after a kill may be: ${twice.length}.\n`,
+  );
 }
 
 const shop = await Shop.start();
@@ -152,7 +156,7 @@ const verdicts = Object.entries({
     cases.map((found) => `${claim}: ${found}`),
   ),
   "no object holds data once its windows have closed": left,
-  "a purchase costs no more at the end than at the start": laps.report(),
+  ...laps.report(),
   "the Worker never panics": shop.server.logs.filter((line) => /panicked|RuntimeError/.test(line)),
 });
 for (const [claim, cases] of verdicts) {

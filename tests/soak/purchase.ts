@@ -45,6 +45,7 @@ export class Purchase {
   readonly payments = new Map<string, string>();
   readonly answers: Answer[] = [];
   originRuns = 0;
+  failedRuns = 0;
   /** How many of its attempts ran into a kill. */
   crashes = 0;
   redemptions = 0;

@@ -111,7 +111,9 @@ export function injectFaults({ stack, purchases, byNonce }: Shop): Record<string
   stack.origin.on("*", (call, next) => {
     const purchase = purchases[Number(call.name.split("/").at(-1))] as Purchase;
     purchase.originRuns += 1;
-    return due("origin", purchase)?.(call, next) ?? { body: `${GOODS}${purchase.index}.` };
+    const fault = due("origin", purchase);
+    if (fault) purchase.failedRuns += 1;
+    return fault?.(call, next) ?? { body: `${GOODS}${purchase.index}.` };
   });
   let rpcCalls = 0;
   stack.rpc.on("*", (call, next) => {
