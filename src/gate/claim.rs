@@ -5,7 +5,7 @@ use super::present::{Check, in_progress};
 use super::{Gate, World};
 use crate::payer::{self, Claim, Lead, Note, Via};
 use crate::refusal::{Code, Refusal};
-use crate::slot::{Alias, Answer};
+use crate::slot::{Alias, Answer, Reply};
 use crate::time::{Millis, SECOND};
 use crate::x402::Flow;
 
@@ -49,7 +49,7 @@ impl<W: World> Gate<'_, W> {
                         Code::TooManyUnsettled.into(),
                     ),
                     payer::Answer::Leads(leads) => {
-                        match self.follow_leads(&leads, &mut corrections).await? {
+                        match self.follow_leads(&hold.note, &leads, &mut corrections).await? {
                             Followed::Covered(alias, attempt) => {
                                 return Ok(Claimed::Covered(alias, attempt));
                             }
@@ -75,6 +75,7 @@ impl<W: World> Gate<'_, W> {
 
     async fn follow_leads(
         &self,
+        own: &Note,
         leads: &[Lead],
         corrections: &mut Vec<Note>,
     ) -> Result<Followed, Refusal> {
@@ -84,7 +85,15 @@ impl<W: World> Gate<'_, W> {
             match (&attempt.reply.answer, lead.via) {
                 (Answer::Busy { .. }, Via::Key) => return Err(in_progress()),
                 (Answer::Denied(Code::NonceResourceMismatch), Via::Key) => {
-                    return Err(Code::IdempotencyKeyReused.into());
+                    // A twin of this request may still be at the path that redirected us.
+                    let Reply { note, receipt, .. } = attempt.reply;
+                    let is_twin =
+                        |it: Note| it.lookalikes.iter().any(|it| own.lookalikes.contains(it));
+                    return Err(if receipt.is_none() && note.is_some_and(is_twin) {
+                        in_progress()
+                    } else {
+                        Code::IdempotencyKeyReused.into()
+                    });
                 }
                 (Answer::Busy { is_retry, .. }, via)
                     if *is_retry || lead.stalled || via == Via::Pass =>

@@ -22,6 +22,8 @@ faults! {
     AlarmCrashes,
     AlarmIsLate,
     AlarmRepeats,
+/// A call that is lost gives no error, so only its deadline ends it.
+ConnectionHangs,
     SlotCallIsLost,
     SlotReplyIsLost,
     /// The caller gives up, and the call arrives afterwards.
@@ -97,12 +99,9 @@ impl Faults {
             let length = dice.pick(&[10 * SECOND, 2 * MINUTE, 90 * MINUTE]);
             if dice.percent(share / 2) { from..from + length } else { 0..0 }
         };
-        Self {
-            percent: [(); _].map(rate),
-            node_outage: outage(),
-            ledger_outage: outage(),
-            ..Self::scripted(&[])
-        }
+        let mut percent = [(); ALL.len()].map(rate);
+        percent[Fault::ConnectionHangs as usize] = 25;
+        Self { percent, node_outage: outage(), ledger_outage: outage(), ..Self::scripted(&[]) }
     }
 
     pub fn strikes(&self, fault: Fault, dice: &Dice, now: Millis) -> bool {

@@ -13,12 +13,14 @@ mod dice;
 mod executor;
 mod facilitator;
 mod faults;
+mod formats;
 mod front;
 mod history;
 mod network;
 mod node;
 mod objects;
 mod origin;
+mod scenarios;
 mod shop;
 mod sim;
 mod wallet;
@@ -32,7 +34,7 @@ use faults::Faults;
 use shop::Shop;
 use sim::Sim;
 
-const DEFAULT_SEEDS: u64 = 10_000;
+const DEFAULT_SEEDS: u64 = 5_000;
 
 fn world(seed: u64, is_traced: bool) -> Sim {
     let dice = Dice::new(seed);

@@ -44,7 +44,9 @@ impl Sim {
 
     /// A connection that breaks, at once or after every deadline.
     pub async fn silence(&self) -> Outage {
-        self.clock.sleep(self.dice.pick(&[0, 0, 0, 2 * MINUTE])).await;
+        if self.strikes(ConnectionHangs) {
+            self.clock.sleep(2 * MINUTE).await;
+        }
         Outage::new("the connection broke")
     }
 }

@@ -63,6 +63,7 @@ impl Origin for Front {
             _ if sim.strikes(Fault::OriginErrs) => (sim.dice.pick(&[402, 500]), RunResult::Failed),
             Some(Moved::ToSamePrice) => (307, RunResult::Redirected),
             Some(Moved::ToOtherPrice) => (308, RunResult::Redirected),
+            Some(Moved::ToResult) => (303, RunResult::Succeeded(duration)),
             None if sim.strikes(Fault::OriginCuts) => (200, RunResult::Cut),
             None => (200, RunResult::Succeeded(duration)),
         };
@@ -72,6 +73,7 @@ impl Origin for Front {
         let redirect = match status {
             307 => Some(Redirect::SamePrice(path.target().binding(amount))),
             308 => Some(Redirect::OtherPrice),
+            303 => Some(Redirect::SeeOther),
             _ => None,
         };
         let body = Body {

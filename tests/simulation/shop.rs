@@ -38,6 +38,8 @@ pub struct Route {
 pub enum Moved {
     ToSamePrice,
     ToOtherPrice,
+    /// A 303: the work is done, and its result is at a paid path.
+    ToResult,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,7 +67,8 @@ impl Route {
             pass: dice.percent(15).then_some(pass),
             ..usual
         };
-        let moved = dice.pick(&[Moved::ToSamePrice, Moved::ToSamePrice, Moved::ToOtherPrice]);
+        let moved = dice.pick(&[Moved::ToOtherPrice, Moved::ToResult]);
+        let moved = if dice.percent(65) { Moved::ToSamePrice } else { moved };
         Self {
             price: dice.pick(&[10, 10, 25]),
             terms,

@@ -2,11 +2,12 @@
 
 use alloy_primitives::B256;
 use x402_edge_guard::ledger::{Delivery, PaymentState, Row};
-use x402_edge_guard::time::SECOND;
+use x402_edge_guard::time::{Millis, SECOND};
+use x402_edge_guard::x402::SlotKey;
 
 use super::{Audit, Verdict, require};
 use crate::chain::{FINALITY, head_at, time_of};
-use crate::history::{Run, RunResult};
+use crate::history::{Run, RunResult, Visit};
 
 impl Audit<'_> {
     /// P7. Every authorization that we submitted has a row, and at rest every row is terminal.
@@ -78,7 +79,7 @@ impl Audit<'_> {
                 Delivery::Delivered => {
                     self.served_on(slot)
                         .any(|it| it.took_delivery() || it.buyer_left() && it.went_dark())
-                        || self.runs_on(slot).any(|run| self.counts_unseen(run))
+                        || self.delivered_unseen(slot).is_some()
                 }
                 Delivery::Owed => {
                     !self.served_on(slot).any(|it| it.took_delivery() && !it.went_dark())
@@ -90,14 +91,30 @@ impl Audit<'_> {
         Ok(())
     }
 
-    /// Whether a run is a delivery though the buyer saw none of it: it opened a pass, which any
-    /// retry can collect, or it had a side effect that the buyer walked away from.
-    pub(super) fn counts_unseen(&self, run: &Run) -> bool {
-        let visit = self.visit_of(run);
-        let terms = self.route(visit).terms;
-        let has_answered = matches!(run.result, RunResult::Succeeded(_) | RunResult::Cut);
-        terms.pass.is_some() && has_answered
-            || !terms.safe && visit.buyer_left() && (has_answered || visit.went_dark())
+    /// When a purchase may have become a delivery though the buyer saw none of it: a pass was
+    /// opened, which any retry can collect, or the buyer walked away from a side effect.
+    pub(super) fn delivered_unseen(&self, slot: SlotKey) -> Option<Millis> {
+        let counts = |run: &&Run| {
+            let visit = self.visit_of(run);
+            let terms = self.route(visit).terms;
+            let has_answered = matches!(run.result, RunResult::Succeeded(_) | RunResult::Cut);
+            terms.pass.is_some() && has_answered
+                || !terms.safe && visit.buyer_left() && (has_answered || visit.went_dark())
+        };
+        // A request for another path of the pass opens it with no origin run.
+        let may_have_opened = |visit: &&Visit| {
+            let route = self.route(visit);
+            let is_for_route = |(_, it): (_, &Visit)| {
+                it.request.payment.slot == slot && it.request.path.route == visit.request.path.route
+            };
+            route.terms.pass.is_some()
+                && visit.went_dark()
+                && visit.request.payment.slot.payer == slot.payer
+                && self.was_paid(&slot, route.price, visit.ended)
+                && self.visits().any(is_for_route)
+        };
+        let opened = self.history.visits.iter().filter(may_have_opened).map(|it| it.started);
+        self.runs_on(slot).filter(counts).map(|run| run.ended).chain(opened).min()
     }
 
     fn row(&self, authorization: B256) -> Option<&Row> {

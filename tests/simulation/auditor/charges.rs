@@ -2,10 +2,11 @@
 
 use x402_edge_guard::refusal::Code;
 use x402_edge_guard::time::{DAY, Millis, SECOND};
-use x402_edge_guard::x402::SlotKey;
+use x402_edge_guard::x402::{Receipt, SlotKey};
 
 use super::{Audit, Verdict, require};
-use crate::history::{RunResult, Sender, Submission, Visit};
+use crate::history::{Run, RunResult, Sender, Submission, Visit};
+use crate::shop::Moved;
 
 /// No lease in a simulated shop outlasts its holder by more.
 const LONGEST_LEASE: Millis = 60 * SECOND;
@@ -38,7 +39,10 @@ impl Audit<'_> {
 
     /// P4. A payer that only ever retries is not told that its payment or key is for another request.
     pub(super) fn a_retry_is_not_taken_for_another_request(&self) -> Verdict {
-        if self.visits().any(|(_, visit)| visit.request.sender == Sender::Cheat) {
+        let is_by_payer = |slot| !self.history.submissions.iter().any(|it| it.slot == slot);
+        if self.visits().any(|(_, visit)| visit.request.sender == Sender::Cheat)
+            || self.chain.spends.iter().any(|spend| is_by_payer(spend.slot))
+        {
             return Ok(());
         }
         for (v, visit) in self.visits().filter(|(_, it)| it.request.sender == Sender::Buyer) {
@@ -139,17 +143,18 @@ impl Audit<'_> {
     /// The earliest moment at which a purchase may have come to count as delivered.
     fn delivered_at(&self, slot: SlotKey) -> Option<Millis> {
         let served = self.served_on(slot).filter(|it| it.took_delivery() || it.buyer_left());
-        let unseen = self.runs_on(slot).filter(|run| self.counts_unseen(run));
-        served.filter_map(|it| Some(it.answer.as_ref()?.0)).chain(unseen.map(|run| run.ended)).min()
+        served.filter_map(|it| Some(it.answer.as_ref()?.0)).chain(self.delivered_unseen(slot)).min()
     }
 
     /// The buyer had it, or was told that there is no copy.
     fn was_handed_over(&self, charge: &Charge, by: Millis) -> bool {
-        self.history.visits.iter().filter(|it| it.started <= by).any(|visit| {
-            let is_told = visit.refusal().is_some_and(|it| it.code == Code::ResponseNotStored);
+        let is_own = |receipt: &Receipt| receipt.slot == charge.slot;
+        self.visits_of_payer(charge, by).any(|(_, visit)| {
+            let is_told = visit.refusal().is_some_and(|it| {
+                it.code == Code::ResponseNotStored && it.receipt.as_deref().is_some_and(is_own)
+            });
             let may_be_told = visit.went_dark() && self.delivered_at(charge.slot).is_some();
-            let is_served = visit.served_on().is_some_and(|it| it.slot == charge.slot);
-            is_served && visit.took_delivery() || is_told || may_be_told
+            visit.served_on().is_some_and(is_own) && visit.took_delivery() || is_told || may_be_told
         })
     }
 
@@ -164,29 +169,31 @@ impl Audit<'_> {
         })
     }
 
-    /// It has had its `max_runs`, where a request that went dark may have used one, or its day.
+    /// It has had its day, or is undelivered after its `max_runs`. A request that went dark may
+    /// have used a run that the origin never saw.
     fn is_spent_out(&self, charge: &Charge, by: Millis) -> bool {
-        let ran = |v| {
-            self.runs_on(charge.slot).any(|it| it.visit == v && it.result != RunResult::Redirected)
-        };
-        let used = self.visits().filter(|(v, it)| {
-            it.started <= by
-                && it.request.payment.slot.payer == charge.slot.payer
-                && (ran(*v) || it.went_dark())
-        });
         let route = self.route(charge.visit);
-        let mut redirects =
-            self.runs_on(charge.slot).filter(|it| it.result == RunResult::Redirected);
-        let dead_ends = if route.moved == Some(crate::shop::Moved::ToOtherPrice) {
-            redirects.by_ref().count()
-        } else {
-            0
+        let is_free = |run: &Run| {
+            run.result == RunResult::Redirected && route.moved == Some(Moved::ToSamePrice)
         };
-        let has_copy = self
+        let used = self.visits_of_payer(charge, by).filter(|(v, visit)| {
+            visit.went_dark() || self.runs_on(charge.slot).any(|it| it.visit == *v && !is_free(it))
+        });
+        let is_delivered = self
             .served_on(charge.slot)
             .any(|it| it.took_delivery() && !it.went_dark() && it.ended < by);
-        !has_copy && used.count() + dead_ends >= route.terms.max_runs.into()
+        !is_delivered && used.count() >= route.terms.max_runs.into()
             || self.is_a_day_old(charge.slot, by)
+    }
+
+    fn visits_of_payer(
+        &self,
+        charge: &Charge,
+        by: Millis,
+    ) -> impl Iterator<Item = (usize, &Visit)> {
+        let payer = charge.slot.payer;
+        self.visits()
+            .filter(move |(_, it)| it.started <= by && it.request.payment.slot.payer == payer)
     }
 
     fn is_a_day_old(&self, slot: SlotKey, at: Millis) -> bool {

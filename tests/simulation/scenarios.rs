@@ -1,0 +1,269 @@
+//! Short scripted stories, one for each rule that is easy to get wrong. Each is audited too.
+
+use std::ops::Range;
+
+use alloy_primitives::B256;
+use x402_edge_guard::payer::MAX_UNSETTLED_RUNS;
+use x402_edge_guard::refusal::Code;
+use x402_edge_guard::slot::PassTerms;
+use x402_edge_guard::time::{Clock, MINUTE, SECOND};
+use x402_edge_guard::x402::Flow::{self, Authorization, Upfront};
+
+use crate::buyers::fetch;
+use crate::dice::Dice;
+use crate::executor::START;
+use crate::faults::Fault::{self, *};
+use crate::faults::Faults;
+use crate::history::{Answer, Payment, Request, Sender};
+use crate::shop::{Moved, Path, Route, SELLER, Shop};
+use crate::sim::Sim;
+use crate::wallet::{PLENTY, Wallet};
+
+const PRICE: u64 = 10;
+const ALWAYS: Range<u64> = 1..u64::MAX;
+
+struct Stage {
+    sim: Sim,
+    wallet: Wallet,
+}
+
+/// Plays `story` with several sets of latencies. `script` says which occasions each fault takes.
+/// A sale calls its slot to look up, to reserve, before each step, and to end.
+fn play(
+    route: Route,
+    script: &[(Fault, Range<u64>)],
+    story: impl AsyncFn(Stage) + Copy + 'static,
+) -> Vec<Sim> {
+    let perform = |seed| {
+        let sim = Sim::new(Dice::new(seed), Shop::of(route), Faults::scripted(script), false);
+        let wallet = Wallet::open(&sim, 0, PLENTY);
+        sim.spawn(async move |sim| story(Stage { sim, wallet }).await);
+        sim.finish().unwrap_or_else(|breach| panic!("{breach}"));
+        sim
+    };
+    (0..8).map(perform).collect()
+}
+
+impl Stage {
+    /// A request with a new payment.
+    fn request(&self, item: u8, key: Option<u8>) -> Request {
+        let payment = self.wallet.pay(&self.sim, PRICE, 5 * MINUTE);
+        Request { sender: Sender::Buyer, payment, path: Path::new(0, item), key }
+    }
+
+    fn sign_again(&self, request: &Request, life: u64) -> Request {
+        let payment = self.wallet.sign(&self.sim, request.payment.slot.nonce, SELLER, PRICE, life);
+        Request { payment, ..request.clone() }
+    }
+
+    async fn gets(&self, request: &Request) -> bool {
+        fetch(&self.sim, request.clone()).await
+    }
+
+    async fn refusal(&self, request: &Request) -> Code {
+        match self.sim.send(request).await {
+            Some(Answer::Refused(refusal)) => refusal.code,
+            other => panic!("not refused: {other:?}"),
+        }
+    }
+
+    async fn buy_at_once(&self, requests: Vec<Request>) {
+        for request in requests {
+            self.sim.spawn(async move |sim| drop(sim.send(&request).await));
+        }
+        self.sim.clock.sleep(2 * MINUTE).await;
+    }
+
+    /// The charges and the origin runs so far.
+    fn costs(&self) -> (usize, usize) {
+        (self.sim.chain().spends.len(), self.sim.history.borrow().runs.len())
+    }
+}
+
+fn moved(flow: Flow, to: Moved) -> Route {
+    Route { moved: Some(to), ..Route::plain(flow) }
+}
+
+fn minute_pass() -> Route {
+    let mut route = Route::plain(Upfront);
+    route.terms.pass = Some(PassTerms { scope: B256::repeat_byte(1), duration: MINUTE });
+    route
+}
+
+#[test]
+fn a_retry_that_overtakes_an_abandoned_purchase_is_served_on_it() {
+    for flow in [Authorization, Upfront] {
+        play(Route::plain(flow), &[], async |stage| {
+            stage.sim.send_and_leave(&stage.request(0, None), SECOND).await;
+            stage.sim.clock.sleep(100).await;
+            assert!(stage.gets(&stage.request(0, None)).await);
+            assert_eq!(stage.costs(), (1, 1));
+        });
+    }
+}
+
+#[test]
+fn a_buyer_who_leaves_before_the_sale_begins_is_not_charged() {
+    play(Route::plain(Upfront), &[], async |stage| {
+        stage.sim.send_and_leave(&stage.request(0, None), 5).await;
+        stage.sim.clock.sleep(MINUTE).await;
+        assert_eq!(stage.costs(), (0, 0));
+    });
+}
+
+#[test]
+fn a_retry_finds_its_purchase_beyond_a_redirect() {
+    for flow in [Authorization, Upfront] {
+        play(moved(flow, Moved::ToSamePrice), &[], async |stage| {
+            let first = stage.request(0, Some(1));
+            for request in [&first, &first, &stage.request(0, Some(1))] {
+                assert!(stage.gets(request).await);
+            }
+            assert_eq!(stage.costs(), (1, 2));
+        });
+    }
+}
+
+#[test]
+fn a_side_effect_that_ends_in_a_303_is_charged() {
+    play(moved(Authorization, Moved::ToResult), &[], async |stage| {
+        assert!(stage.gets(&stage.request(0, None)).await);
+        assert_eq!(stage.costs(), (1, 1));
+    });
+}
+
+#[test]
+fn an_ending_whose_reply_is_lost_still_counts() {
+    play(moved(Authorization, Moved::ToSamePrice), &[(SlotReplyIsLost, 3..4)], async |stage| {
+        assert!(stage.gets(&stage.request(0, None)).await);
+    });
+}
+
+#[test]
+fn a_refused_settle_is_no_402_unless_the_slot_knows_of_it() {
+    play(Route::plain(Upfront), &[(SettleRefuses, 1..2), (SlotCallIsLost, 4..6)], async |stage| {
+        assert_eq!(stage.refusal(&stage.request(0, None)).await, Code::StoreUnavailable);
+    });
+}
+
+#[test]
+fn a_response_kept_before_any_settle_is_not_made_again() {
+    play(Route::plain(Authorization), &[(SlotCallIsLost, 3..5)], async |stage| {
+        let request = stage.request(0, None);
+        assert_eq!(stage.refusal(&request).await, Code::StoreUnavailable);
+        assert!(stage.gets(&request).await);
+        assert_eq!(stage.costs(), (1, 1));
+    });
+}
+
+#[test]
+fn a_retry_does_not_submit_a_signature_that_its_buyer_gave_up() {
+    play(
+        Route::plain(Authorization),
+        &[(OriginErrs, 1..2), (SettleCallIsLost, 1..3)],
+        async |stage| {
+            let given_up = stage.request(0, None);
+            assert!(!stage.gets(&given_up).await);
+            let short_lived = stage.sign_again(&given_up, 20 * SECOND);
+            assert_eq!(stage.refusal(&short_lived).await, Code::SettlementUnknown);
+
+            stage.sim.clock.sleep_until(START + 16 * SECOND).await;
+            stage.gets(&stage.request(0, None)).await;
+            assert!(stage.sim.chain().spend_of(&given_up.payment.slot).is_none());
+        },
+    );
+}
+
+#[test]
+fn a_nonce_signed_again_after_its_charge_gets_no_402() {
+    play(Route::plain(Upfront), &[(OriginErrs, 1..2)], async |stage| {
+        let first = stage.request(0, None);
+        assert!(!stage.gets(&first).await);
+        assert_eq!(
+            stage.refusal(&stage.sign_again(&first, MINUTE)).await,
+            Code::NonceAlreadyReserved
+        );
+    });
+}
+
+#[test]
+fn a_payment_that_follows_another_needs_its_secret() {
+    play(Route::plain(Upfront), &[], async |stage| {
+        let (first, alias) = (stage.request(0, Some(1)), stage.request(0, Some(1)));
+        assert!(stage.gets(&first).await && stage.gets(&alias).await);
+        let payment = Payment { secret: None, ..alias.payment.clone() };
+        let copy = Request { sender: Sender::Watcher, payment, ..alias };
+        assert_eq!(stage.refusal(&copy).await, Code::NonceAlreadyReserved);
+    });
+}
+
+#[test]
+fn a_silent_payer_does_not_cost_a_stream_its_lease() {
+    let script = [(StreamIsLong, ALWAYS), (PayerCallIsLost, 2..4), (ConnectionHangs, ALWAYS)];
+    play(Route::plain(Upfront), &script, async |stage| {
+        assert!(stage.gets(&stage.request(0, None)).await);
+    });
+}
+
+#[test]
+fn renewing_a_lease_writes_nothing_to_the_ledger() {
+    let story = async |stage: Stage| assert!(stage.gets(&stage.request(0, None)).await);
+    for sim in play(Route::plain(Upfront), &[(StreamIsLong, ALWAYS)], story) {
+        // Paid, delivered, final.
+        assert!(sim.history.borrow().rows.len() <= 3);
+    }
+}
+
+#[test]
+fn identical_streams_in_progress_do_not_hold_up_a_new_sale() {
+    play(Route::plain(Upfront), &[(StreamIsLong, 1..13)], async |stage| {
+        for request in [(); 12].map(|()| stage.request(0, None)) {
+            stage.sim.spawn(async |sim| assert!(fetch(&sim, request).await));
+        }
+        stage.sim.clock.sleep(15 * SECOND).await;
+        assert!(stage.gets(&stage.request(0, None)).await);
+        assert!(stage.sim.now() < START + 22 * SECOND);
+    });
+}
+
+#[test]
+fn a_pass_whose_delivery_goes_unrecorded_keeps_its_replay_window() {
+    play(minute_pass(), &[(SlotCallIsLost, 6..8)], async |stage| {
+        let request = stage.request(0, None);
+        assert!(stage.gets(&request).await);
+        stage.sim.clock.sleep(2 * MINUTE).await;
+        assert_eq!(stage.refusal(&request).await, Code::ResponseNotStored);
+    });
+}
+
+#[test]
+fn a_payment_that_follows_a_pass_opens_all_that_the_pass_does() {
+    play(minute_pass(), &[], async |stage| {
+        let second = stage.request(1, None);
+        for request in
+            [stage.request(0, None), second.clone(), Request { path: Path::new(0, 2), ..second }]
+        {
+            assert!(stage.gets(&request).await);
+        }
+        assert_eq!(stage.costs(), (1, 1));
+    });
+}
+
+#[test]
+fn a_wallet_that_can_pay_once_wastes_a_bounded_number_of_runs() {
+    play(Route::plain(Authorization), &[], async |Stage { sim, .. }| {
+        let stage = Stage { wallet: Wallet::open(&sim, 1, PRICE), sim };
+        let requests: Vec<_> = (0..50).map(|item| stage.request(item, None)).collect();
+        stage.buy_at_once(requests).await;
+        assert_eq!(stage.costs(), (1, MAX_UNSETTLED_RUNS));
+    });
+}
+
+#[test]
+fn a_funded_wallet_is_served_past_that_bound() {
+    play(Route::plain(Authorization), &[], async |stage| {
+        stage.buy_at_once((0..50).map(|item| stage.request(item, None)).collect()).await;
+        assert!(stage.sim.history.borrow().visits.iter().all(|visit| visit.took_delivery()));
+        assert_eq!(stage.costs(), (50, 50));
+    });
+}
