@@ -106,9 +106,11 @@ impl<'a, W: World> Hold<'a, W> {
     }
 
     pub(super) async fn tell_payer(&self) -> bool {
-        // The keys of the request that we are serving belong to this purchase too.
-        let mut note = self.note.clone();
-        note.keys.extend(self.gate.order.keys.iter().filter(|key| !self.note.keys.contains(key)));
+        let (mut note, order) = (self.note.clone(), self.gate.order);
+        // A retry's keys belong to this purchase too, unlike those of another request under its pass.
+        if self.grant.request == Some(order.binding.request) {
+            note.keys.extend(order.keys.iter().filter(|key| !self.note.keys.contains(key)));
+        }
         self.gate.call_payer(&payer::Call::Tell(vec![note])).await.is_ok()
     }
 

@@ -96,7 +96,8 @@ impl Slot {
             held_until: hold.map_or(0, |hold| hold.until),
             alive_until: first_attempt.map_or(0, |hold| hold.until.min(now + PRESUMED_ALIVE)),
             keeps_place: !paid && (hold.is_some() || purchase.was_submitted()),
-            successor: self.alias(purchase, now).map(|alias| alias.of),
+            // A pass may have been bought for another request, which must not inherit these keys.
+            successor: self.alias(purchase, now).filter(|it| it.via != Via::Pass).map(|it| it.of),
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use alloy_primitives::B256;
+use x402_edge_guard::ledger::Delivery;
 use x402_edge_guard::payer::MAX_UNSETTLED_RUNS;
 use x402_edge_guard::refusal::Code;
-use x402_edge_guard::slot::PassTerms;
+use x402_edge_guard::slot::{self, Call, Change, Ending, Evidence, PassTerms, Slots, Write};
 use x402_edge_guard::time::{Clock, MINUTE, SECOND};
 use x402_edge_guard::x402::Flow::{self, Authorization, Upfront};
 
@@ -209,8 +210,8 @@ fn a_silent_payer_does_not_cost_a_stream_its_lease() {
 fn renewing_a_lease_writes_nothing_to_the_ledger() {
     let story = async |stage: Stage| assert!(stage.gets(&stage.request(0, None)).await);
     for sim in play(Route::plain(Upfront), &[(StreamIsLong, ALWAYS)], story) {
-        // Paid, delivered, final.
-        assert!(sim.history.borrow().rows.len() <= 3);
+        let rows = &sim.history.borrow().rows;
+        assert!(rows.iter().filter(|(_, row)| row.delivery == Delivery::Pending).count() <= 1);
     }
 }
 
@@ -246,6 +247,32 @@ fn a_payment_that_follows_a_pass_opens_all_that_the_pass_does() {
             assert!(stage.gets(&request).await);
         }
         assert_eq!(stage.costs(), (1, 1));
+    });
+}
+
+#[test]
+fn the_key_of_a_request_under_a_pass_is_not_tied_to_the_request_that_bought_it() {
+    play(minute_pass(), &[(OriginErrs, 1..2)], async |stage| {
+        assert!(!stage.gets(&stage.request(0, None)).await);
+        for _ in 0..2 {
+            assert!(stage.gets(&stage.request(1, Some(1))).await);
+        }
+    });
+}
+
+#[test]
+fn a_write_without_the_fencing_token_changes_nothing() {
+    play(Route::plain(Upfront), &[], async |stage| {
+        let request = stage.request(0, None);
+        let slot = request.payment.slot;
+        stage.sim.spawn(async move |sim| {
+            sim.clock.sleep(SECOND).await;
+            let (evidence, change) = (Evidence::default(), Change::End(Ending::Failed));
+            let write = Write { token: B256::ZERO, sequence: 9, evidence, change };
+            let reply = sim.call_slot(&slot, &Call::Write(Box::new(write)), &[]).await.unwrap();
+            assert!(matches!(reply.answer, slot::Answer::NotHeld));
+        });
+        assert!(stage.gets(&request).await);
     });
 }
 

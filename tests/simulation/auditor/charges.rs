@@ -5,7 +5,7 @@ use x402_edge_guard::time::{DAY, Millis, SECOND};
 use x402_edge_guard::x402::{Receipt, SlotKey};
 
 use super::{Audit, Verdict, require};
-use crate::history::{Run, RunResult, Sender, Submission, Visit};
+use crate::history::{Answer, Run, RunResult, Sender, Submission, Visit};
 use crate::shop::Moved;
 
 /// No lease in a simulated shop outlasts its holder by more.
@@ -124,7 +124,13 @@ impl Audit<'_> {
             let has_key = |it: &Visit| request.key.is_some() && it.request.key == request.key;
             let by_key = first.sales.iter().all(|it| has_key(it))
                 || served.any(|it| {
-                    has_key(it) && it.took_delivery() && !it.went_dark() && !it.lost_payer
+                    // A request that a pass let in bought nothing with its key.
+                    let has_content = matches!(it.answer(), Some(Answer::Content { .. }));
+                    has_key(it)
+                        && has_content
+                        && it.took_delivery()
+                        && !it.went_dark()
+                        && !it.lost_payer
                 });
             let by_pass =
                 terms.pass.filter(|_| first.visit.request.path.route == request.path.route);
@@ -133,6 +139,7 @@ impl Audit<'_> {
             let key_is_free = !by_key || is_past(terms.replay_window);
             let pass_is_over = by_pass.is_none_or(|pass| is_past(pass.duration));
             let is_no_debt = !by_request
+                || by_pass.is_some()
                 || self.was_handed_over(first, until)
                 || is_past(terms.replay_window)
                 || self.seemed_healthy(first, sale.started, until);
