@@ -10,7 +10,7 @@ const { chain, origin, facilitator } = stack;
 chain.mineEvery(1000);
 
 const routes = [
-  { pattern: "/paid/*", price: "$0.01", origin_timeout_seconds: 8, replay_seconds: 1 },
+  { pattern: "/paid/*", price: "$0.01", origin_timeout_seconds: 20, replay_seconds: 1 },
 ];
 const untilExpired = ({ authorization }) =>
   eventually(() => Date.now() > Number(authorization.validBefore) * 1000);

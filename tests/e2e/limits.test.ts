@@ -86,17 +86,17 @@ test("an isolate buffers 32 MiB of bodies at once; the next waits uncharged for 
     });
   const gate = origin.hold("*");
   origin.on("*", faults.reply(200, {}));
-  const held = inParallel(4, () => upload(early, 8 * MIB));
-  await eventually(() => gate.held.length === 4);
+  const held = inParallel(3, () => upload(early, 10 * MIB));
+  await eventually(() => gate.held.length === 3);
 
-  const refused = await upload(late, KIB);
+  const refused = await upload(late, 2 * MIB + 1);
   await assertRefused(refused, 503, "overloaded");
   assert.ok(refused.headers.has("retry-after"));
   await assertCharged(late);
 
   gate.open();
   assert.ok((await held).every(({ ok }) => ok));
-  await eventually(() => shop.events.filter(({ outcome }) => outcome === "delivered").length === 4);
+  await eventually(() => shop.events.filter(({ outcome }) => outcome === "delivered").length === 3);
   await assertSold(await upload(late, 10 * MIB), late);
 });
 

@@ -44,7 +44,8 @@ test("100 copies of a paid POST, with nothing holding them back, have one effect
 
   const fresh = responses.filter((it) => it.ok && !it.headers.has("x402-idempotent"));
   assert.equal(fresh.length, 1);
-  assert.ok(responses.every(({ status }) => status === 200 || status === 409));
+  const others = responses.filter(({ status }) => status !== 200 && status !== 409);
+  assert.deepEqual(await Promise.all(others.map((it) => it.text())), []);
   assert.equal(origin.count(), 1);
   await assertSold(fresh[0], buyer);
 });
