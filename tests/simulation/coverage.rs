@@ -37,15 +37,16 @@ const CASES: &[Case] = &[
                 && row(it, |later| later.slot == owed.slot && later.delivery == Delivery::Delivered)
         })
     }),
-    ("a reorg takes a transfer back", |it| {
-        row(it, |seen| {
-            seen.state == PaymentState::Confirming
-                && row(it, |later| {
-                    later.authorization == seen.authorization
-                        && later.revision > seen.revision
-                        && later.state == PaymentState::Unknown
-                })
-        })
+    ("a reorg takes back a transfer that we saw", |it| {
+        it.visits.iter().filter(|v| v.refusal().is_some_and(|it| it.code == Code::NotFinal)).any(
+            |v| {
+                let slot = v.request.payment.slot;
+                it.submissions
+                    .iter()
+                    .any(|sent| sent.slot == slot && sent.broadcast && sent.at > v.ended)
+                    || row(it, |row| row.slot == slot && row.state == PaymentState::NotCharged)
+            },
+        )
     }),
     ("a pass lets a request in", |it| any(it, |v| matches!(v.answer(), Some(Answer::Pass(_))))),
     ("a redirect's target is served", |it| {

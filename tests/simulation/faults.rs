@@ -101,6 +101,10 @@ impl Faults {
         };
         let mut percent = [(); ALL.len()].map(rate);
         percent[Fault::ConnectionHangs as usize] = 25;
+        // A buyer can only cut a stream that lasts.
+        if percent[Fault::BuyerLeaves as usize] > 0 && dice.percent(50) {
+            percent[Fault::StreamIsLong as usize] = 70;
+        }
         Self { percent, node_outage: outage(), ledger_outage: outage(), ..Self::scripted(&[]) }
     }
 

@@ -78,7 +78,7 @@ impl Origin for Front {
         };
         let body = Body {
             run,
-            first_byte_at: sim.now() + sim.dice.roll(0..=duration - 1),
+            first_byte_at: sim.now() + sim.dice.roll(0..=sim.dice.pick(&[1, 1, duration - 1])),
             ends_at: sim.now() + duration,
             is_cut: result == RunResult::Cut,
             length: STORE_CAP + usize::from(route.too_large),
