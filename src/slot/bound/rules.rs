@@ -87,7 +87,7 @@ impl Slot {
             None => {}
         }
         let is_stranger = resumed.is_some() && !purchase.has_secret(secret);
-        if purchase.delivered_at.is_some() || is_stranger || self.facts.ended_hold == Some(token) {
+        if purchase.delivered_at.is_some() || is_stranger || self.ended_hold(token).is_some() {
             return Err(Code::NonceAlreadyReserved.into());
         }
         if purchase.refunded {
@@ -221,10 +221,12 @@ impl Slot {
     /// The last holder may still complete while nobody has come after it. That makes a repeated
     /// call harmless, and keeps a slow delivery from being listed as owed.
     fn revive_hold(&mut self, token: &str, now: Millis) {
-        let last = self.facts.ended_hold.filter(|last| token.parse() == Ok(*last));
-        let purchase = self.bound_purchase().filter(|purchase| !purchase.refunded);
-        if let (None, Some(token), Some(purchase)) = (&self.facts.hold, last, purchase) {
-            self.take_hold(purchase.id, Bid { token, lease: SECOND }, true, now);
+        let last = self.facts.ended_holds.first().filter(|last| token.parse() == Ok(last.token));
+        let is_open = |it: &Purchase| it.door == Door::BoundWorker && !it.refunded;
+        if let (None, Some(&last)) = (&self.facts.hold, last)
+            && self.purchase(last.purchase).is_some_and(is_open)
+        {
+            self.take_hold(last.purchase, Bid { token: last.token, lease: SECOND }, true, now);
         }
     }
 
@@ -259,11 +261,6 @@ impl Slot {
                 Ok(Outcome::Replayed { response })
             }
         }
-    }
-
-    /// Only the newest purchase can be live.
-    fn bound_purchase(&self) -> Option<&Purchase> {
-        self.facts.purchases.last().filter(|purchase| purchase.door == Door::BoundWorker)
     }
 
     /// Runs `act` if `token` fences the current hold.
