@@ -64,7 +64,9 @@ fn read(header: &str, url: &str) -> Option<(Value, Payment)> {
 fn challenge(url: &str, offer: &Value) -> Result<Response> {
     let required = json!({ "x402Version": 2, "resource": { "url": url }, "accepts": [offer] });
     let header = BASE64_STANDARD.encode(required.to_string());
-    uncacheable(Response::builder().with_status(402).with_header("payment-required", &header)?.empty())
+    uncacheable(
+        Response::builder().with_status(402).with_header("payment-required", &header)?.empty(),
+    )
 }
 
 async fn ask_facilitator(env: &Env, endpoint: &str, call: &Value) -> Result<Value> {

@@ -3,7 +3,9 @@
 
 mod fortune;
 
-use worker::{Context, Env, Request, Response, Result, event, web_sys};
+use worker::{
+    Context, Env, Request, Response, Result, ScheduleContext, ScheduledEvent, event, web_sys,
+};
 use x402_edge_guard::workers::guard;
 
 #[event(fetch)]
@@ -12,6 +14,11 @@ async fn fetch(request: Request, env: Env, context: Context) -> Result<web_sys::
         return Ok(fortune::sell(&request, &env).await?.into());
     }
     guard::paywall(request, env, context, report).await
+}
+
+#[event(scheduled)]
+async fn scheduled(_: ScheduledEvent, env: Env, _: ScheduleContext) {
+    guard::sweep(&env).await;
 }
 
 /// Runs for a free path, or once for a payment.

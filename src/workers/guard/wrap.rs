@@ -7,7 +7,7 @@ use worker::js_sys::Promise;
 use worker::wasm_bindgen_futures::JsFuture;
 use worker::{Context, Env, Request, Response, web_sys};
 
-use crate::workers::{Handler, serve};
+use crate::workers::{Handler, ledger, serve};
 
 /// Answers `request` as the paywall does, calling `handler` for what is free or paid for.
 ///
@@ -30,4 +30,9 @@ pub async fn paywall(
     let context: &JsValue = context.as_ref().as_ref();
     let answer = serve(request.inner().to_owned(), &env, context, Some(origin));
     Ok(JsFuture::from(Promise::resolve(&answer)).await?.unchecked_into())
+}
+
+/// The ledger's scheduled work, for your cron handler. What fails is logged, and tried next time.
+pub async fn sweep(env: &Env) {
+    ledger::sweep(env).await;
 }
