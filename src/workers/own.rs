@@ -32,15 +32,7 @@ pub fn serve(incoming: &Incoming, path: &str) -> JsValue {
     if path == "health" {
         return respond_json(incoming, &json!({ "status": "ok" }));
     }
-    let path = path.to_owned();
-    let incoming = Incoming {
-        request: Clone::clone(&incoming.request),
-        headers: incoming.headers.clone(),
-        method: incoming.method.clone(),
-        url: incoming.url.clone(),
-        settings: incoming.settings.clone(),
-        handler: incoming.handler.clone(),
-    };
+    let (incoming, path) = (incoming.clone(), path.to_owned());
     future_to_promise(async move {
         Ok(match path.strip_prefix("payments/") {
             Some(id) => serve_status(&incoming, id).await,
