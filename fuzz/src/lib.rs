@@ -1,0 +1,38 @@
+//! What the targets share: one seller, and one payment to it.
+
+use alloy_primitives::{Address, B256, address};
+use serde_json::{Map, Value, json};
+use x402_edge_guard::config::{Config, Fields};
+use x402_edge_guard::x402::SlotKey;
+
+pub const PAY_TO: Address = Address::repeat_byte(0x22);
+
+pub const SLOT: SlotKey = SlotKey {
+    chain_id: 84532,
+    asset: address!("0x036CbD53842c5426634e7929541eC2318f3dCF7e"),
+    payer: Address::repeat_byte(0x11),
+    nonce: B256::repeat_byte(0x33),
+};
+
+/// Valid settings. Nothing is ever sent to their URLs.
+pub fn vars() -> Map<String, Value> {
+    let routes = json!([
+        { "pattern": "/reports/*", "price": "$0.01" },
+        { "pattern": "/reports/annual", "price": "$5" },
+        { "pattern": "/users/:id/export", "price": "$1", "methods": ["GET"] },
+        { "pattern": "/guide.html", "price": "$2" },
+    ]);
+    let vars = [
+        ("PAY_TO", json!(PAY_TO)),
+        ("NETWORK", json!("base-sepolia")),
+        ("PAID_ROUTES", routes),
+        ("ORIGIN_URL", json!("http://127.0.0.1:1/app")),
+        ("FACILITATOR_URL", json!("http://127.0.0.1:2")),
+        ("RPC_URL", json!("http://127.0.0.1:3")),
+    ];
+    vars.into_iter().map(|(name, value)| (name.into(), value)).collect()
+}
+
+thread_local! {
+    pub static CONFIG: Config = Config::read(&Fields::from(vars())).expect("valid settings");
+}

@@ -1,0 +1,72 @@
+//! A node's replies to one look at the chain. The first line picks the scope and the depth; each
+//! further line is the next reply. A payment is seen only where the node showed its logs.
+#![no_main]
+
+use std::cell::{Cell, RefCell};
+use std::str::Lines;
+
+use alloy_primitives::{B256, U256, hex};
+use futures_util::FutureExt;
+use x402_edge_guard::chain::rpc::{Rpc, Transport};
+use x402_edge_guard::chain::{self, Effect, Firmness, Inquiry, Policy, Scope, Search, Sighting};
+use x402_edge_guard::outage::Outage;
+use x402_edge_guard::x402::eip3009::Authorization;
+use x402_edge_guard_fuzz::{PAY_TO, SLOT};
+
+/// A Worker on the free plan has 50 subrequests.
+const MOST_CALLS: usize = 25;
+
+struct Script<'a> {
+    replies: RefCell<Lines<'a>>,
+    calls: Cell<usize>,
+}
+
+impl Transport for Script<'_> {
+    async fn post(&self, _request: String) -> Result<(u16, Vec<u8>), Outage> {
+        self.calls.set(self.calls.get() + 1);
+        let reply = self.replies.borrow_mut().next().ok_or_else(|| Outage::new("no answer"))?;
+        Ok((200, reply.into()))
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let mut lines = text.lines();
+    let Some(&[scope, depth, rivals, hint]) = lines.next().map(str::as_bytes) else { return };
+    let scope = [Scope::Spend, Scope::Expiry, Scope::Finality][usize::from(scope % 3)];
+    let policy = Policy { confirmations: u64::from(depth % 4), block_ms: 2000 };
+    let authorization = |number: u8| Authorization {
+        id: B256::repeat_byte(number),
+        to: PAY_TO,
+        value: U256::from(10_000),
+        valid_after_secs: 0,
+        valid_before_secs: 0x1000 + u64::from(number),
+    };
+    let mut inquiry = Inquiry {
+        slot: SLOT,
+        authorizations: (0..=rivals % 2).map(authorization).collect(),
+        hint: (hint % 2 == 1).then(|| B256::repeat_byte(0x44)),
+        seen: None,
+        search: Search::since(Some(10)),
+    };
+
+    let node = Rpc(Script { replies: RefCell::new(lines), calls: Cell::new(0) });
+    // A second look starts from whatever the first has kept.
+    for _ in 0..2 {
+        let found = chain::look(&node, policy, &mut inquiry, scope).now_or_never().unwrap();
+        assert!(node.0.calls.take() <= MOST_CALLS);
+        let Ok(finding) = found else { continue };
+        let Some(Sighting::Spent(spend, firmness)) = finding.sighting else { continue };
+
+        // A JSON escape could spell the same digits.
+        let was_shown =
+            |bytes: &[u8]| text.contains('\\') || text.to_lowercase().contains(&hex::encode(bytes));
+        assert!(was_shown(&SLOT.nonce.0) && was_shown(SLOT.asset.as_slice()));
+        assert!(!spend.block_hash.is_zero());
+        if let Effect::Transferred { to, value } = spend.effect {
+            assert!(was_shown(to.as_slice()) && was_shown(&value.to_be_bytes::<32>()));
+        }
+        if firmness == Firmness::Final {
+            assert!(finding.finalized.unwrap().number >= spend.block_number);
+        }
+    }
+});
