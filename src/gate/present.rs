@@ -232,10 +232,10 @@ impl<W: World> Gate<'_, W> {
 
     pub(super) async fn resume(&self, first: Pointer, via: Via) -> Result<Attempt, Refusal> {
         let (token, work_until) = (self.new_token()?, self.world.now() + SHORT_WORK);
-        let request = self.order.binding.request;
+        let (request, pass) = (self.order.binding.request, self.order.terms.pass);
         let lease = lease_for(SHORT_WORK);
         let call =
-            Call::Resume(Resumption { token, lease, purchase: first.purchase, via, request });
+            Call::Resume(Resumption { token, lease, purchase: first.purchase, via, request, pass });
         // Only a key is answered with a replay, so only a key waits for one.
         let reply = match via {
             Via::Key => self.bid(&first.slot, &call).await?,

@@ -73,7 +73,12 @@ impl<S: Storage> Keys<'_, S> {
         let known = self
             .owner(name)?
             .filter(|it| it.pointer == note.pointer && it.revision <= note.revision);
-        known.map_or(Ok(()), |owner| self.set(name, known, owner_by(note, via, owner.until)))
+        let Some(owner) = known else { return Ok(()) };
+        // After a redirect, the purchase may be for another pass.
+        let has_left = via == Via::Pass && note.pass != Some(name);
+        let next =
+            if has_left { Owner { until: 0, ..owner } } else { owner_by(note, via, owner.until) };
+        self.set(name, known, next)
     }
 
     /// Deletes the keys that have ended, and returns when the next one will.

@@ -3,7 +3,7 @@
 use alloy_primitives::B256;
 
 use super::call::{Answer, Grant, Presentation, Proof, Resumption, Task};
-use super::record::{Binding, Door, Entry, Hold, MAX_AUTHORIZATIONS, Purchase, Slot, Terms};
+use super::record::{Binding, Door, Entry, Hold, MAX_AUTHORIZATIONS, PassTerms, Purchase, Slot};
 use super::standing::Standing;
 use crate::chain::Search;
 use crate::hash;
@@ -74,6 +74,10 @@ impl Slot {
         let Some(purchase) = self.purchase(call.purchase) else {
             return Answer::NoCover { charged: true };
         };
+        // The Payer's pointer may date from before a redirect took the payment to other goods.
+        if call.via == Via::Pass && !purchase.opens(call.pass) {
+            return Answer::NoCover { charged: false };
+        }
         if self.covers_until(purchase, call.via, now) == 0 {
             return Answer::NoCover { charged: !self.standing(purchase, now).is_uncharged() };
         }
@@ -85,7 +89,12 @@ impl Slot {
         }
         match &self.facts.hold {
             Some(hold) => busy(hold, true),
-            None => self.retry(call.purchase, Bid { token: call.token, lease: call.lease }, now),
+            None => self.retry(
+                call.purchase,
+                Bid { token: call.token, lease: call.lease },
+                call.pass,
+                now,
+            ),
         }
     }
 
@@ -199,9 +208,8 @@ impl Slot {
             if is_public { Answer::Denied(Code::NonceAlreadyReserved) } else { Answer::Unproven };
 
         // An alias is good for whatever the purchase that it follows is: its request, or its pass.
-        let scope = |terms: Terms| terms.pass.map(|pass| pass.scope);
-        let in_scope = scope(payment.terms) == scope(purchase.terms);
-        if alias.is_none_or(|alias| alias.via == Via::Pass && !in_scope)
+
+        if alias.is_none_or(|alias| alias.via == Via::Pass && !purchase.opens(payment.terms.pass))
             && !purchase.is_for(payment.binding.request)
         {
             return purchase.answer_to_another(payment.binding.request, is_buyer);
@@ -225,11 +233,11 @@ impl Slot {
             // The caller found it spent, so somebody else submitted it.
             Standing::Unpaid if purchase.binding.is_some() => {
                 self.entry_mut(id).into_iter().for_each(|entry| entry.in_doubt = true);
-                self.retry(purchase_id, bid, now)
+                self.retry(purchase_id, bid, payment.terms.pass, now)
             }
             // It has no request, and this one's price is unchecked.
             _ if purchase.binding.is_none() => Answer::Denied(Code::NonceResourceMismatch),
-            _ => self.retry(purchase_id, bid, now),
+            _ => self.retry(purchase_id, bid, payment.terms.pass, now),
         }
     }
 
@@ -254,7 +262,7 @@ impl Slot {
     }
 
     /// Answers the buyer of a purchase that is paid, or may be.
-    fn retry(&mut self, id: B256, bid: Bid, now: Millis) -> Answer {
+    fn retry(&mut self, id: B256, bid: Bid, pass: Option<PassTerms>, now: Millis) -> Answer {
         let Some(standing) = self.purchase(id).map(|purchase| self.standing(purchase, now)) else {
             return Answer::Unproven;
         };
@@ -277,6 +285,10 @@ impl Slot {
             (Standing::Owed, _) if spent_out => return Answer::Denied(Code::RunsExhausted),
             (Standing::InDoubt, _) if spent_out => return Answer::Denied(Code::SettlementUnknown),
             _ => {}
+        }
+        // A pass that a redirect has moved is for the target.
+        if !purchase.hops.is_empty() && purchase.pass_until.is_none() {
+            purchase.terms.pass = purchase.terms.pass.map(|bought| pass.unwrap_or(bought));
         }
         self.take_hold(id, bid, true, now);
         self.grant(now)
@@ -326,6 +338,10 @@ impl Slot {
 impl Purchase {
     fn is_for(&self, request: B256) -> bool {
         self.binding.is_none_or(|binding| binding.request == request)
+    }
+
+    fn opens(&self, wanted: Option<PassTerms>) -> bool {
+        self.terms.pass.zip(wanted).is_some_and(|(own, wanted)| own.scope == wanted.scope)
     }
 
     fn is_or_was_for(&self, request: B256) -> bool {

@@ -5,7 +5,7 @@
 use alloy_primitives::B256;
 use serde::{Deserialize, Serialize};
 
-use super::record::{Alias, Binding, Label, Terms, Vouch};
+use super::record::{Alias, Binding, Label, PassTerms, Terms, Vouch};
 use crate::chain::{Finding, Inquiry};
 use crate::http::Head;
 use crate::ledger::PaymentState;
@@ -67,6 +67,8 @@ pub struct Resumption {
     pub purchase: B256,
     pub via: Via,
     pub request: B256,
+    /// The pass that the request would buy.
+    pub pass: Option<PassTerms>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -90,7 +90,7 @@ impl Slot {
     pub(super) fn end(&mut self, hold: &Hold, ending: &Ending, body_length: usize, now: Millis) {
         self.facts.hold = None;
         let Hold { token, purchase, sequence, .. } = *hold;
-        self.facts.ended_hold = Some(token);
+
         self.facts.ended_holds.truncate(ENDED_HOLDS_KEPT - 1);
         self.facts.ended_holds.insert(0, EndedHold { token, purchase, sequence });
         (self.chores.next_look, self.chores.fruitless_looks) = (0, 0);

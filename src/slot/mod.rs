@@ -6,10 +6,11 @@
 //!
 //! - `admit` decides who may work on the slot, and answers everyone else.
 //! - `hold` takes the holder's fenced writes.
-//! - `reconcile` takes what the chain shows; `chores` plans the alarm.
+//! - `reconcile` takes what the chain shows; `chores` plans the `alarm`.
 //! - `standing` and `reports` derive everything else, so that it cannot disagree with the record.
 
 mod admit;
+mod alarm;
 pub mod bound;
 mod call;
 mod chores;
@@ -20,11 +21,12 @@ mod record;
 mod reports;
 mod standing;
 
+pub use alarm::Neighbours;
 pub use call::{
     Answer, Call, Change, Ending, Evidence, Grant, Presentation, Proof, Reply, Resumption, Step,
     Task, Write,
 };
-pub use object::{Neighbours, SlotObject};
+pub use object::SlotObject;
 pub use record::{Alias, Binding, Hop, Label, PassTerms, Slot, Terms, Vouch};
 
 use crate::outage::Outage;

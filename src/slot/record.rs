@@ -33,8 +33,7 @@ pub(super) struct Facts {
     pub hold: Option<Hold>,
     /// The holds that ended last, newest first, so that a late copy of a bid cannot take the slot again.
     pub ended_holds: Vec<EndedHold>,
-    /// The token of the first of them.
-    pub ended_hold: Option<B256>,
+
     pub spend: Option<(Spend, Firmness)>,
     pub vouch: Option<Vouch>,
 }

@@ -6,7 +6,7 @@ use alloy_primitives::B256;
 use x402_edge_guard::ledger::Delivery;
 use x402_edge_guard::payer::MAX_UNSETTLED_RUNS;
 use x402_edge_guard::refusal::Code;
-use x402_edge_guard::slot::{self, Call, Change, Ending, Evidence, PassTerms, Slots, Write};
+use x402_edge_guard::slot::{self, Call, Change, Ending, Evidence, PassTerms, Slots, Terms, Write};
 use x402_edge_guard::time::{Clock, MINUTE, SECOND};
 use x402_edge_guard::x402::Flow::{self, Authorization, Upfront};
 
@@ -35,8 +35,16 @@ fn play(
     script: &[(Fault, Range<u64>)],
     story: impl AsyncFn(Stage) + Copy + 'static,
 ) -> Vec<Sim> {
+    play_in(&Shop::of(route), script, story)
+}
+
+fn play_in(
+    shop: &Shop,
+    script: &[(Fault, Range<u64>)],
+    story: impl AsyncFn(Stage) + Copy + 'static,
+) -> Vec<Sim> {
     let perform = |seed| {
-        let sim = Sim::new(Dice::new(seed), Shop::of(route), Faults::scripted(script), false);
+        let sim = Sim::new(Dice::new(seed), shop.clone(), Faults::scripted(script), false);
         let wallet = Wallet::open(&sim, 0, PLENTY);
         sim.spawn(async move |sim| story(Stage { sim, wallet }).await);
         sim.finish().unwrap_or_else(|breach| panic!("{breach}"));
@@ -257,6 +265,23 @@ fn the_key_of_a_request_under_a_pass_is_not_tied_to_the_request_that_bought_it()
         for _ in 0..2 {
             assert!(stage.gets(&stage.request(1, Some(1))).await);
         }
+    });
+}
+
+#[test]
+fn a_payment_that_a_redirect_freed_opens_only_the_pass_that_it_went_on_to_buy() {
+    let pass_to = |scope, route: Route| {
+        let pass = Some(PassTerms { scope: B256::repeat_byte(scope), duration: MINUTE });
+        Route { terms: Terms { pass, ..route.terms }, ..route }
+    };
+    let left = pass_to(1, moved(Authorization, Moved::ToOtherPrice));
+    let shop =
+        Shop { routes: vec![left, pass_to(2, Route::plain(Authorization))], ..Shop::of(left) };
+    play_in(&shop, &[(PayerCallIsLost, 2..4)], async |stage| {
+        let first = stage.request(0, None);
+        assert!(!stage.gets(&first).await);
+        assert!(stage.gets(&Request { path: Path::new(1, 0), ..first }).await);
+        assert!(matches!(stage.sim.send(&stage.request(0, None)).await, Some(Answer::Redirect)));
     });
 }
 

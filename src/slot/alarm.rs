@@ -1,0 +1,143 @@
+//! The slot's alarm: it looks at the chain, tells the Payer and the ledger, and at last deletes all.
+//!
+//! Requests run while it waits for an answer, so each step starts from the record as it is then.
+
+use super::object::SlotObject;
+use super::record::Slot;
+use crate::chain::{self, Chain, Policy, Scope};
+use crate::ledger::Ledger;
+use crate::outage::Outage;
+use crate::payer::{self, Payers};
+use crate::storage::Storage;
+use crate::time::{Clock, MINUTE, Millis, SECOND};
+
+const CALL_DEADLINE: Millis = 10 * SECOND;
+
+/// What the alarm talks to.
+pub trait Neighbours: Payers + Ledger {
+    fn chain(&self, chain_id: u64) -> Result<(impl Chain, Policy), Outage>;
+}
+
+/// The revisions confirmed during this alarm. A write is billed and a copy can be sent again, so
+/// they wait for a write that is needed anyway.
+#[derive(Default)]
+struct Confirmed {
+    payer: u64,
+    ledger: u64,
+}
+
+impl Confirmed {
+    fn added_to(&self, mut slot: Slot) -> Slot {
+        slot.chores.payer_revision = slot.chores.payer_revision.max(self.payer);
+        slot.chores.ledger_revision = slot.chores.ledger_revision.max(self.ledger);
+        slot
+    }
+}
+
+impl<S: Storage, C: Clock> SlotObject<'_, S, C> {
+    /// Does the chores that are due, and returns the outages that it met; those are tried again.
+    pub async fn alarm(&self, neighbours: &impl Neighbours) -> Result<Vec<Outage>, Outage> {
+        let (now, mut confirmed, mut outages) =
+            (self.clock.now(), Confirmed::default(), Vec::new());
+        if self.load()?.is_finished(now) {
+            return self.storage.delete_all().await.map(|()| outages);
+        }
+        let slot = self.update(&confirmed, |slot| slot.revise(|slot| slot.pass_time(now)))?;
+        // Armed before any outside call, in case we do not come back from one.
+        self.storage.set_alarm(now + MINUTE).await?;
+
+        // A buyer's retry may be on its way, so a debt does not wait for a slow node.
+        outages.extend(self.tell_payer(neighbours, &mut confirmed).await.err());
+        if slot.look_due().is_some_and(|due| due <= now) {
+            outages.extend(self.look(&slot, neighbours, &confirmed).await.err());
+        }
+        let copies = [
+            self.tell_payer(neighbours, &mut confirmed).await,
+            self.tell_ledger(neighbours, &mut confirmed).await,
+        ];
+        let failed = copies.iter().any(Result::is_err);
+        outages.extend(copies.into_iter().filter_map(Result::err));
+
+        let now = self.clock.now();
+        if confirmed.added_to(self.load()?).is_finished(now) {
+            return self.storage.delete_all().await.map(|()| outages);
+        }
+        let slot = self.update(&confirmed, |slot| {
+            slot.chores.failed_copies =
+                if failed { slot.chores.failed_copies.saturating_add(1) } else { 0 };
+        })?;
+        self.storage.set_alarm(slot.next_due(now).max(now + SECOND / 10)).await?;
+        Ok(outages)
+    }
+
+    async fn look(
+        &self,
+        slot: &Slot,
+        neighbours: &impl Neighbours,
+        confirmed: &Confirmed,
+    ) -> Result<(), Outage> {
+        let mut inquiry = slot.inquiry(slot.entries());
+        let result = match neighbours.chain(self.key.chain_id) {
+            Ok((chain, policy)) => {
+                let finding = chain::look(&chain, policy, &mut inquiry, Scope::Finality).await;
+                finding.map(|finding| (finding, policy))
+            }
+            Err(outage) => Err(outage),
+        };
+        let found = result.as_ref().ok().map(|(finding, policy)| (finding, *policy));
+        let now = self.clock.now();
+        self.update(confirmed, |current| {
+            // An authorization that joined meanwhile was not part of the question.
+            if current.entries().count() == inquiry.authorizations.len() {
+                current.looked(found, inquiry.search, now);
+            }
+        })?;
+        match result?.0.finalized {
+            Some(_) => Ok(()),
+            None => Err(Outage::new("the chain node does not serve the finalized block")),
+        }
+    }
+
+    async fn tell_payer(
+        &self,
+        payers: &impl Payers,
+        confirmed: &mut Confirmed,
+    ) -> Result<(), Outage> {
+        let slot = confirmed.added_to(self.load()?);
+        if slot.payer_is_behind() {
+            let call = payer::Call::Tell(slot.notes(self.clock.now()));
+            let told = self.clock.within(CALL_DEADLINE, payers.call_payer(&self.key, &call)).await;
+            told.ok_or_else(|| Outage::new("the Payer did not answer in time"))??;
+            confirmed.payer = slot.revision;
+        }
+        Ok(())
+    }
+
+    async fn tell_ledger(
+        &self,
+        ledger: &impl Ledger,
+        confirmed: &mut Confirmed,
+    ) -> Result<(), Outage> {
+        let slot = self.load()?;
+        if slot.ledger_is_behind() {
+            let stored = self.clock.within(CALL_DEADLINE, ledger.upsert(&slot.rows())).await;
+            stored.ok_or_else(|| Outage::new("the ledger did not answer in time"))??;
+            confirmed.ledger = slot.revision;
+        }
+        Ok(())
+    }
+
+    fn update(
+        &self,
+        confirmed: &Confirmed,
+        change: impl FnOnce(&mut Slot),
+    ) -> Result<Slot, Outage> {
+        let before = self.load()?;
+        let mut slot = confirmed.added_to(before.clone());
+        change(&mut slot);
+        if slot != before {
+            self.save(&before, &slot, &[])?;
+        }
+        Ok(slot)
+    }
+}
