@@ -10,8 +10,12 @@ interface Env {
   FACILITATOR_URL: string;
 }
 
+interface Context {
+  waitUntil(work: Promise<unknown>): void;
+}
+
 export default {
-  async fetch(request: Request, env: Env): Promise<Response> {
+  async fetch(request: Request, env: Env, ctx: Context): Promise<Response> {
     const offer: PaymentRequirements = {
       scheme: "exact",
       network: "eip155:84532",
@@ -38,7 +42,7 @@ export default {
       return challenge(request, offer);
     }
 
-    const result = await guard.protect(payment, {
+    const sale = guard.protect(known.status === "undelivered" ? known.payment : payment, {
       ledger: { authorization: payment.authorization, route: "/fortune", method: request.method },
       async settle() {
         const { success, transaction } = await facilitator.settle(forwarded, offer);
@@ -49,6 +53,9 @@ export default {
       deliver: () => Response.json({ fortune: crypto.randomUUID() }, { headers: CACHE_HEADERS }),
       keep: (response) => response.clone() as Response,
     });
+    // The sale goes on if the buyer hangs up, so that a retry finds its response.
+    ctx.waitUntil(sale);
+    const result = await sale;
     return result.status === "delivered" ? result.value : refuse(result);
   },
 };

@@ -37,13 +37,15 @@ export function withGuard(
   async function verifyAndReserve(context: SettleContext): Promise<Abort | undefined> {
     const { paymentPayload, requirements, declaredExtensions, transportContext } = context;
     const extra = { ...requirements.extra, paymentFlow: "authorization" };
+    // Some facilitators demand that `accepted` equals the requirements.
+    const copy = { ...paymentPayload, accepted: { ...paymentPayload.accepted, extra } };
     const { isValid, invalidReason, invalidMessage } = await server.verifyPayment(
-      paymentPayload as PaymentPayload,
+      copy as PaymentPayload,
       { ...requirements, extra } as PaymentRequirements,
       declaredExtensions,
       transportContext,
     );
-    if (isValid && takeHold(paymentPayload)) return undefined;
+    if (isValid && takeHold(copy)) return undefined;
     return abort(invalidReason ?? "verify-failed", invalidMessage);
   }
 

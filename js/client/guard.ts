@@ -20,8 +20,8 @@ export interface GuardOptions {
 export type Replay =
   /** Send this. */
   | { status: "replayed"; response: Response }
-  /** It is this buyer's, and was submitted but not delivered: go on without verifying. */
-  | { status: "undelivered" }
+  /** It is this buyer's, and was submitted but not delivered: go on with this, unverified. */
+  | { status: "undelivered"; payment: Payment }
   /** Verify it. */
   | { status: "unused" }
   | Denial;
@@ -67,10 +67,10 @@ export class Guard {
 
   /** Takes a payment that you have verified. With no lease, the hold lasts until it expires. */
   async reserve(payment: Payment, options: { leaseSeconds?: number } = {}): Promise<Hold | Denial> {
-    const { network, asset, payer, nonce, resource, expiresAt, secret } = payment;
+    const { network, asset, payer, nonce, resource, expiresAt, secret, resumeOnly } = payment;
     const call = this.#caller(payment);
     const answer = await call("reserve", {
-      ...{ network, asset, payer, nonce, resource, secret },
+      ...{ network, asset, payer, nonce, resource, secret, resumeOnly },
       expiresAt: typeof expiresAt === "bigint" ? String(expiresAt) : expiresAt,
       attempt: crypto.randomUUID(),
       leaseSeconds: options.leaseSeconds,
@@ -89,6 +89,9 @@ export class Guard {
   async replay(payment: Payment): Promise<Replay> {
     const { resource, secret } = payment;
     const answer = await this.#caller(payment)("replay", { resource, secret });
+    if (answer.status === "undelivered") {
+      return { status: "undelivered", payment: { ...payment, resumeOnly: true } };
+    }
     if (answer.status !== "replayed") return answer;
     const { body, ...head } = answer.response;
     return { status: "replayed", response: new Response(body ? fromBase64(body) : null, head) };

@@ -13,6 +13,8 @@ export interface Payment {
   expiresAt: number | string | bigint;
   /** The retry secret. Only who shows it again gets a replay, or resumes a submitted payment. */
   secret?: string;
+  /** It was not verified, so it may only continue a purchase that was submitted. */
+  resumeOnly?: boolean;
 }
 
 /** An x402 payment's `payload.authorization`. */
@@ -36,10 +38,20 @@ export interface Submission {
   method?: string;
 }
 
+interface Requirements {
+  scheme: string;
+  network: string;
+  asset: string;
+  maxTimeoutSeconds: number;
+}
+
+/** How far a buyer's clock may run ahead of ours. */
+const CLOCK_SLACK_SECONDS = 120;
+
 /** Reads a decoded x402 payment. `requirements` are your own, not the buyer's copy. */
 export function paymentOf(
   { payload, extensions }: { payload: object; extensions?: object },
-  { scheme, network, asset }: { scheme: string; network: string; asset: string },
+  { scheme, network, asset, maxTimeoutSeconds }: Requirements,
   resource: string,
 ): (Payment & { authorization: Authorization }) | Denial {
   const { authorization } = (payload ?? {}) as { authorization?: Authorization };
@@ -49,6 +61,10 @@ export function paymentOf(
   }
   const echoed = (extensions ?? {}) as Record<string, { info?: { token?: string } } | undefined>;
   const { from: payer, nonce, validBefore: expiresAt } = authorization;
+  // Facilitators do not check this, and the slot is kept for as long as the payment lives.
+  if (Number(expiresAt) > Date.now() / 1000 + maxTimeoutSeconds + CLOCK_SLACK_SECONDS) {
+    return denial("valid-too-long");
+  }
   const secret = echoed["retry-secret"]?.info?.token;
   return { network, asset, payer, nonce, resource, expiresAt, secret, authorization };
 }

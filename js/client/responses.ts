@@ -6,6 +6,8 @@ export interface Denial {
   message: string;
   /** The status that the paywall gives this code. */
   httpStatus: number;
+  /** Seconds, if the same request may succeed later. */
+  retryAfter?: number;
   /** What was thrown, for your log and never for the buyer. */
   cause?: unknown;
 }
@@ -23,6 +25,7 @@ const INSTRUCTS_CACHES =
 /** The denials that the slot cannot give itself. */
 export const OWN_DENIALS = {
   "unsupported-payment": [402, "The guard takes only the exact scheme with EIP-3009."],
+  "valid-too-long": [402, "The authorization lives longer than maxTimeoutSeconds allows."],
   "nonce-already-reserved": [409, "The hold on this payment was lost."],
   "origin-failed": [502, "The payment was settled, and the delivery failed."],
   "settle-failed": [503, "The payment could not be settled."],
@@ -33,7 +36,8 @@ export const OWN_DENIALS = {
 
 export function denial(code: keyof typeof OWN_DENIALS, cause?: unknown): Denial {
   const [httpStatus, message] = OWN_DENIALS[code];
-  return { status: "denied", code, message, httpStatus, cause };
+  const retryAfter = httpStatus === 503 ? 2 : undefined;
+  return { status: "denied", code, message, httpStatus, retryAfter, cause };
 }
 
 /** The same response, which no cache may keep. */
@@ -47,6 +51,8 @@ export function uncacheable(response: Response): Response {
 }
 
 /** The refusal as the paywall would send it, less a 402's offer. */
-export function refuse({ code, message, httpStatus }: Denial): Response {
-  return Response.json({ code, message }, { status: httpStatus, headers: CACHE_HEADERS });
+export function refuse({ code, message, httpStatus, retryAfter }: Denial): Response {
+  const headers = new Headers(CACHE_HEADERS);
+  if (retryAfter) headers.set("retry-after", String(retryAfter));
+  return Response.json({ code, message }, { status: httpStatus, headers });
 }

@@ -234,13 +234,28 @@ test("after a crash the row is owed, and only the buyer collects it, once", asyn
 
   assert.equal((await guard.reserve({ ...payment, secret: undefined })).status, "denied");
   assert.equal((await signed.send()).status, 409);
-  assert.equal((await guard.replay(payment)).status, "undelivered");
+  const known = await guard.replay(payment);
+  assert.deepEqual([known.status, known.payment.resumeOnly], ["undelivered", true]);
   const work = steps(signed, { ledger: payment });
-  assert.equal((await guard.protect(payment, work)).status, "delivered");
+  assert.equal((await guard.protect(known.payment, work)).status, "delivered");
   assert.equal((await guard.protect(payment, work)).code, "nonce-already-reserved");
   assert.deepEqual(work.ran, ["deliver"]);
   assert.equal((await crashed.complete()).status, "not-held");
   await eventually(async () => (await rowOf(payment)).delivery === "delivered");
+});
+
+test("a refusal says when to retry only while the purchase is in progress", async () => {
+  const [payment] = await sign();
+  const hold = await guard.reserve(payment);
+  assert.equal(refuse(await guard.reserve(payment)).headers.get("retry-after"), "2");
+  await hold.complete();
+  assert.equal(refuse(await guard.reserve(payment)).headers.get("retry-after"), null);
+});
+
+test("a payment that outlives its offer, or resumes nothing, is denied", async () => {
+  assert.equal((await sign({ validFor: 3600 }))[0].code, "valid-too-long");
+  const [payment] = await sign();
+  assert.equal((await guard.reserve({ ...payment, resumeOnly: true })).code, "nonce-expired");
 });
 
 test("no row is opened on a network for which the paywall has no node", async () => {

@@ -2,7 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use worker::{Env, Fetch, Method, Request, RequestInit, Response, Result};
+use worker::{
+    Env, Fetch, Method, Request, RequestInit, RequestRedirect, Response, Result, web_sys,
+};
 use x402_edge_guard::workers::guard::{Guard, Payment, Settlement, uncacheable};
 
 const NETWORK: &str = "eip155:84532";
@@ -74,5 +76,8 @@ async fn ask_facilitator(env: &Env, endpoint: &str, call: &Value) -> Result<Valu
     let mut init = RequestInit::new();
     init.with_method(Method::Post).with_body(Some(call.to_string().into()));
     init.headers.set("content-type", "application/json")?;
-    Fetch::Request(Request::new_with_init(&url, &init)?).send().await?.json().await
+    init.with_redirect(RequestRedirect::Manual);
+    let deadline = web_sys::AbortSignal::timeout_with_u32(60_000).into();
+    let request = Fetch::Request(Request::new_with_init(&url, &init)?);
+    request.send_with_signal(&deadline).await?.json().await
 }

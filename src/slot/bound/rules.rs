@@ -30,6 +30,8 @@ const USUAL_REPLAY_WINDOW: Millis = 15 * MINUTE;
 const LONGEST_REPLAY_WINDOW: Millis = DAY;
 /// Two callers could pick the same shorter one, and would share a hold.
 const MIN_ATTEMPT_BYTES: usize = 16;
+/// How often a payment that the chain shows as paid can be taken up again.
+const MAX_RESUMED_RUNS: u8 = 3;
 const MAX_LABEL_CHARS: usize = 256;
 
 impl Slot {
@@ -61,8 +63,9 @@ impl Slot {
         let secret = call.secret.as_deref().and_then(secret_hash);
         let binding = binding(&call.resource);
         let mut expires_at = time::from_secs(call.expires_at);
-        if expires_at <= now {
-            return Err(Code::NonceExpired.into());
+        let used = self.used_purchase(now);
+        if expires_at <= now || call.resume_only && used.is_none() {
+            return Err(used.map_or(Code::NonceExpired, |it| self.too_late(it, now)).into());
         }
         // We are not told enough of the request to check a commitment, and may not ignore one.
         if request_context::is_tagged(&self.key.nonce) {
@@ -83,7 +86,7 @@ impl Slot {
         });
         match &self.facts.hold {
             Some(hold) if hold.token == token => return Ok(Outcome::Reserved { token, resumed }),
-            Some(_) => return Err(Code::NonceAlreadyReserved.into()),
+            Some(_) => return Err(Denial::in_progress()),
             None => {}
         }
         let is_stranger = resumed.is_some() && !purchase.has_secret(secret);
@@ -97,12 +100,17 @@ impl Slot {
         if let Some(entry) = purchase.authorizations.first() {
             expires_at = entry.expires_at();
             if expires_at <= now {
-                return Err(Code::RunsExhausted.into());
+                return Err(self.too_late(purchase, now).into());
             }
+        }
+        let is_paid = resumed == Some(Resumed::Paid);
+        if is_paid && !purchase.has_runs_left() {
+            return Err(Code::RunsExhausted.into());
         }
 
         let purchase = self.purchase_mut(id).ok_or(Code::StoreUnavailable)?;
         purchase.reserved_until = purchase.reserved_until.max(expires_at);
+        purchase.runs += u8::from(is_paid);
         purchase.keys = Vec::from_iter(secret);
         let bid = Bid { token, lease: lease.unwrap_or(expires_at - now) };
         self.take_hold(id, bid, resumed.is_some(), now);
@@ -120,8 +128,13 @@ impl Slot {
 
     fn open_for_bound_worker(&mut self, binding: Binding, random: B256, now: Millis) -> B256 {
         let id = hash::tagged("purchase", &[&random.0]);
-        let terms =
-            Terms { flow: Flow::Upfront, safe: false, max_runs: 1, replay_window: 0, pass: None };
+        let terms = Terms {
+            flow: Flow::Upfront,
+            safe: false,
+            max_runs: MAX_RESUMED_RUNS,
+            replay_window: 0,
+            pass: None,
+        };
         let label = Label {
             route: String::new(),
             method: String::new(),
@@ -230,20 +243,37 @@ impl Slot {
         }
     }
 
-    fn replay(&self, call: &Replay, now: Millis) -> Result<Outcome, Denial> {
+    /// The purchase that was delivered, or was submitted and may be charged.
+    fn used_purchase(&self, now: Millis) -> Option<&Purchase> {
         let is_used = |purchase: &&Purchase| match self.standing(purchase, now) {
             Standing::Delivered => true,
             Standing::Void => false,
             _ => purchase.was_submitted(),
         };
-        let Some(purchase) = self.facts.purchases.iter().find(is_used) else {
+        self.facts.purchases.iter().find(is_used)
+    }
+
+    /// Never a 402, which would invite a second payment.
+    fn too_late(&self, used: &Purchase, now: Millis) -> Code {
+        match self.standing(used, now) {
+            Standing::Delivered => Code::NonceAlreadyReserved,
+            Standing::Owed => Code::RunsExhausted,
+            _ => Code::SettlementUnknown,
+        }
+    }
+
+    fn replay(&self, call: &Replay, now: Millis) -> Result<Outcome, Denial> {
+        let Some(purchase) = self.used_purchase(now) else {
             return Ok(Outcome::Unused);
         };
         if purchase.binding.is_some_and(|it| it.resource != resource_hash(&call.resource)) {
             return Err(Code::NonceResourceMismatch.into());
         }
         let is_buyer = purchase.has_secret(call.secret.as_deref().and_then(secret_hash));
-        if !is_buyer || self.facts.hold.is_some() {
+        if self.facts.hold.is_some() {
+            return Err(Denial::in_progress());
+        }
+        if !is_buyer {
             return Err(Code::NonceAlreadyReserved.into());
         }
         match (&purchase.stored, purchase.delivered_at) {

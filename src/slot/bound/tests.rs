@@ -139,7 +139,21 @@ fn a_buyer_who_resumes_cannot_change_the_expiry_or_the_authorization() {
     assert_eq!(desk.reserve(json!({ "secret": SECRET }))["code"], "nonce-already-reserved");
     desk.wait(298);
     let forged = json!({ "secret": SECRET, "expiresAt": EXPIRY_SECS + 300 });
-    assert_eq!(desk.reserve(forged)["code"], "runs-exhausted");
+    assert_eq!(desk.reserve(forged)["code"], "settlement-unknown");
+    assert_eq!(desk.reserve(json!({ "secret": SECRET }))["code"], "settlement-unknown");
+}
+
+#[test]
+fn an_unverified_payment_cannot_open_a_purchase_once_the_first_has_lapsed() {
+    let mut desk = Desk::new();
+    let token = desk.hold(json!({ "secret": SECRET }));
+    desk.submit(&token, EXPIRY_SECS);
+    desk.wait(300);
+    assert_eq!(desk.replay(Some(SECRET))["status"], "undelivered");
+
+    desk.slot.entries_mut().for_each(|entry| entry.lapsed = true);
+    let forged = json!({ "secret": SECRET, "expiresAt": EXPIRY_SECS + 300, "resumeOnly": true });
+    assert_eq!(desk.reserve(forged)["code"], "nonce-expired");
 }
 
 #[test]

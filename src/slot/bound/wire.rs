@@ -10,6 +10,7 @@ use crate::refusal::{Code, Refusal};
 
 /// The largest response body that is kept for replay.
 pub const MAX_STORED_BYTES: usize = 1 << 20;
+const RETRY_AFTER_SECS: u64 = 2;
 const MAX_STORED_HEADER_BYTES: usize = 32 * 1024;
 /// Room for the largest stored response, in base64.
 const MAX_CALL_BYTES: usize = 2 * MAX_STORED_BYTES;
@@ -43,6 +44,9 @@ pub struct Reserve {
     pub lease_seconds: Option<u64>,
     /// The retry secret: it came with the payment, and never goes on chain.
     pub secret: Option<String>,
+    /// It was not verified, so it may only continue a purchase that was submitted.
+    #[serde(default)]
+    pub resume_only: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -163,6 +167,9 @@ pub struct Denial {
     pub message: String,
     /// The status that the paywall gives this code.
     pub http_status: u16,
+    /// Seconds, if the same call may succeed later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<u64>,
 }
 
 impl Operation {
@@ -215,6 +222,10 @@ impl StoredResponse {
 }
 
 impl Denial {
+    pub(super) fn in_progress() -> Self {
+        Refusal { retry_later: true, ..Code::NonceAlreadyReserved.into() }.into()
+    }
+
     pub fn bad_request(cause: impl Display) -> Self {
         // The parser quotes what it could not read, which may be long.
         Code::BadRequest.saying(format_args!("{:.300}", cause.to_string())).into()
@@ -223,7 +234,12 @@ impl Denial {
 
 impl From<Refusal> for Denial {
     fn from(refusal: Refusal) -> Self {
-        Self { code: refusal.code, message: refusal.message.into(), http_status: refusal.status }
+        Self {
+            code: refusal.code,
+            message: refusal.message.into(),
+            http_status: refusal.status,
+            retry_after: refusal.retry_later.then_some(RETRY_AFTER_SECS),
+        }
     }
 }
 

@@ -37,8 +37,8 @@ pub struct Hold<'a> {
 pub enum Replayed {
     /// Send this.
     Response(StoredResponse),
-    /// It is this buyer's, and was submitted but not delivered: go on without verifying.
-    Undelivered,
+    /// It is this buyer's, and was submitted but not delivered: go on with this, unverified.
+    Undelivered(Box<Payment>),
     /// Verify it.
     Unused,
 }
@@ -70,7 +70,10 @@ impl<'a> Guard<'a> {
         let replay = Replay { resource: payment.resource.clone(), secret: payment.secret.clone() };
         match self.call(&slot_of(payment)?, Operation::Replay(replay)).await? {
             Outcome::Replayed { response } => Ok(Replayed::Response(response)),
-            Outcome::Undelivered => Ok(Replayed::Undelivered),
+            Outcome::Undelivered => Ok(Replayed::Undelivered(Box::new(Payment {
+                resume_only: true,
+                ..payment.clone()
+            }))),
             Outcome::Unused => Ok(Replayed::Unused),
             _ => Err(Code::StoreUnavailable.into()),
         }

@@ -84,8 +84,7 @@ impl Guard<'_> {
 
         let delivery = async {
             let mut response = uncacheable(deliver().await?)?;
-            let copy =
-                if keep { Some(StoredResponse::copy_of(&mut response).await?) } else { None };
+            let copy = if keep { StoredResponse::copy_of(&mut response).await? } else { None };
             Ok::<_, Outage>((response, copy))
         };
         match delivery.await {

@@ -1,10 +1,13 @@
 //! The guard's answers as the `worker` crate's responses.
 
+use std::pin::pin;
+
+use futures_util::StreamExt;
 use serde_json::json;
-use worker::{Headers, Response, Result};
+use worker::{Headers, Response, ResponseBody, Result};
 
 use crate::http::{Head, downstream};
-use crate::slot::bound::{Denial, StoredResponse};
+use crate::slot::bound::{Denial, MAX_STORED_BYTES, StoredResponse};
 
 /// The same response, which no cache may keep.
 pub fn uncacheable(response: Response) -> Result<Response> {
@@ -18,18 +21,28 @@ impl Denial {
     /// The refusal as the paywall would send it, less a 402's offer.
     pub fn into_response(self) -> Result<Response> {
         let response = Response::from_json(&json!({ "code": self.code, "message": self.message }))?;
+        if let Some(seconds) = self.retry_after {
+            response.headers().set("retry-after", &seconds.to_string())?;
+        }
         uncacheable(response.with_status(self.http_status))
     }
 }
 
 impl StoredResponse {
-    /// Reads a copy of a response, for replay.
-    pub async fn copy_of(response: &mut Response) -> Result<Self> {
-        Ok(Self {
-            status: response.status_code(),
-            headers: response.headers().entries().collect(),
-            body: response.cloned()?.bytes().await?,
-        })
+    /// Reads a copy of a response for replay, unless it is too large to keep.
+    pub async fn copy_of(response: &mut Response) -> Result<Option<Self>> {
+        let mut body = Vec::new();
+        if !matches!(response.body(), ResponseBody::Empty) {
+            let mut chunks = pin!(response.cloned()?.stream()?);
+            while let Some(chunk) = chunks.next().await {
+                body.extend(chunk?);
+                if body.len() > MAX_STORED_BYTES {
+                    return Ok(None);
+                }
+            }
+        }
+        let headers = response.headers().entries().collect();
+        Ok(Some(Self { status: response.status_code(), headers, body }))
     }
 
     pub fn into_response(self) -> Result<Response> {
