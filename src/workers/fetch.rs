@@ -1,6 +1,5 @@
 //! Small JSON calls to the facilitator and the chain's node.
 
-use serde_json::json;
 use url::Url;
 use wasm_bindgen::prelude::*;
 use worker::wasm_bindgen_futures::JsFuture;
@@ -43,12 +42,13 @@ pub async fn call(
     credentials: Option<(&str, &str)>,
     body: Option<&str>,
 ) -> Result<(u16, Vec<u8>), Outage> {
-    let headers: Vec<_> =
-        [("content-type", "application/json")].into_iter().chain(credentials).collect();
-    let method = if body.is_some() { "POST" } else { "GET" };
+    let (init, headers) = (Init::empty(), Init::empty());
+    headers.set_field("content-type", "application/json");
+    credentials.into_iter().for_each(|(name, value)| headers.set_field(name, value));
+    init.set_headers(headers.unchecked_ref());
+    init.set_method(if body.is_some() { "POST" } else { "GET" });
     // A redirect would carry the payment and our credentials to another host.
-    let init: Init =
-        js::to_js(&json!({ "method": method, "headers": headers, "redirect": "manual" }))?;
+    init.set_redirect("manual");
     let (abort, signal) = AbortOnDrop::new()?;
     init.set_signal(&signal);
     init.set_body(&body.into());

@@ -29,8 +29,16 @@ extern "C" {
     #[wasm_bindgen(method, catch, js_name = waitUntil)]
     pub fn wait_until(this: &ExecutionContext, work: &Promise) -> Result<(), JsValue>;
 
-    /// The options of `fetch` and of the `Request` constructor.
+    /// A plain object: the options of `fetch`, or of a `Request` or `Response`.
     pub type Init;
+    #[wasm_bindgen(method, indexing_setter)]
+    pub fn set_field(this: &Init, name: &str, value: &str);
+    #[wasm_bindgen(method, setter)]
+    pub fn set_method(this: &Init, method: &str);
+    #[wasm_bindgen(method, setter)]
+    pub fn set_redirect(this: &Init, mode: &str);
+    #[wasm_bindgen(method, setter)]
+    fn set_status(this: &Init, status: u16);
     #[wasm_bindgen(method, setter)]
     pub fn set_body(this: &Init, body: &JsValue);
     #[wasm_bindgen(method, setter)]
@@ -61,6 +69,12 @@ extern "C" {
     pub type FixedLengthStream;
     #[wasm_bindgen(constructor, catch)]
     pub fn new(length: f64) -> Result<FixedLengthStream, JsValue>;
+}
+
+impl Init {
+    pub fn empty() -> Self {
+        js_sys::Object::new().unchecked_into()
+    }
 }
 
 impl From<JsValue> for Outage {
@@ -103,7 +117,22 @@ pub fn new_request(url: &str, init: &JsValue) -> Result<Request, Outage> {
 }
 
 pub fn new_response(head: &Head, body: &JsValue) -> Result<Response, Outage> {
-    Ok(ResponseClass::new(body, &to_js(head)?)?.unchecked_into())
+    // The runtime takes an object three times faster than a list of pairs, but only a list could
+    // repeat a name. So repeats are appended afterwards.
+    let (fields, init) = (Init::empty(), Init::empty());
+    let mut repeats = Vec::new();
+    for (index, (name, value)) in head.headers.iter().enumerate() {
+        if head.headers.iter().take(index).any(|(earlier, _)| earlier == name) {
+            repeats.push((name, value));
+        } else {
+            fields.set_field(name, value);
+        }
+    }
+    init.set_status(head.status);
+    init.set_headers(fields.unchecked_ref());
+    let response: Response = ResponseClass::new(body, &init)?.unchecked_into();
+    repeats.into_iter().try_for_each(|(name, value)| response.headers().append(name, value))?;
+    Ok(response)
 }
 
 /// The same response with headers that can be changed. Its body is not read.

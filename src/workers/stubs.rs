@@ -4,7 +4,6 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 use wasm_bindgen::prelude::*;
 use worker::js_sys::Uint8Array;
 use worker::wasm_bindgen_futures::JsFuture;
@@ -47,7 +46,8 @@ impl Stubs<'_> {
     ) -> Result<Vec<u8>, Outage> {
         let namespace: Namespace = js::property(self.0, binding)
             .ok_or_else(|| Outage(format!("{binding} is not bound")))?;
-        let init: Init = js::to_js(&json!({ "method": "POST" }))?;
+        let init = Init::empty();
+        init.set_method("POST");
         init.set_body(&Uint8Array::from(body.as_slice()));
         drop(body);
 

@@ -1,7 +1,5 @@
 //! What a route offers, and the 402 that says so: version 2 in the header, version 1 in the body.
 
-use std::fmt::Write;
-
 use alloy_primitives::{Address, U256};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -81,8 +79,10 @@ impl Listing {
 /// A route's 402 with everything constant already serialised: most requests end here.
 #[derive(Debug, Clone)]
 pub struct Challenge {
-    /// The header's JSON, from after the resource's URL up to the retry secret.
-    header_middle: String,
+    /// The header in base64, as far as it is constant.
+    header_start: String,
+    /// Version 2's `resource`, less its URL.
+    resource: String,
     /// Each version 1 requirement, from after its `resource`.
     body_requirements: Vec<String>,
 }
@@ -96,13 +96,16 @@ impl Challenge {
             "request-context": { "info": { "required": listing.requires_request_context } },
         })));
         let in_v1 = |offer: &&Offer| network::known(offer.chain_id).is_some_and(|it| it.in_v1);
+        let mut start = format!(
+            r#"{{"x402Version":2,"accepts":{},"extensions":{{{},"retry-secret":{{"info":{{"token":"#,
+            accepts.collect::<Value>(),
+            members(extensions),
+        );
+        // Base64 can be joined only after a whole group of three bytes.
+        start.extend(std::iter::repeat_n(' ', start.len().next_multiple_of(3) - start.len()));
         Self {
-            header_middle: format!(
-                r#",{}}},"accepts":{},"extensions":{{{},"retry-secret":{{"info":{{"token":""#,
-                members(listing.resource()),
-                accepts.collect::<Value>(),
-                members(extensions),
-            ),
+            header_start: BASE64.encode(start),
+            resource: members(listing.resource()),
             body_requirements: (offers.iter().filter(in_v1))
                 .map(|offer| members(offer.requirement(listing, flow, Version::V1)))
                 .collect(),
@@ -111,22 +114,23 @@ impl Challenge {
 
     /// The `PAYMENT-REQUIRED` header.
     pub fn header(&self, refusal: &Refusal, url: &str, retry_secret: &[u8; 16]) -> String {
-        let start =
-            [r#"{"x402Version":2,"error":""#, refusal.code.name(), r#"","resource":{"url":"#];
-        let rest = [&quoted(url), &self.header_middle, &hex::encode(retry_secret), r#""}}}}"#];
-        BASE64.encode([start.concat(), rest.concat()].concat())
+        let (secret, url) = (alloy_primitives::hex::encode(retry_secret), quoted(url));
+        let error = ["\"", &secret, r#""}}},"error":""#, refusal.code.name()].concat();
+        let end = [&error, r#"","resource":{"url":"#, &url, ",", &self.resource, "}}"].concat();
+        [self.header_start.as_str(), &BASE64.encode(end)].concat()
     }
 
     pub fn body(&self, refusal: &Refusal, url: &str) -> String {
         let (code, message, url) = (refusal.code.name(), quoted(&refusal.message), quoted(url));
-        let mut body = String::with_capacity(1024);
-        let _ = write!(body, r#"{{"x402Version":1,"error":"{code}","code":"{code}","#);
-        let _ = write!(body, r#""message":{message},"accepts":["#);
+        let mut parts = Vec::with_capacity(16);
+        parts.extend([r#"{"x402Version":1,"error":""#, code, r#"","code":""#, code]);
+        parts.extend([r#"","message":"#, &message, r#","accepts":["#]);
         for (index, requirement) in self.body_requirements.iter().enumerate() {
             let comma = if index == 0 { "" } else { "," };
-            let _ = write!(body, r#"{comma}{{"resource":{url},{requirement}}}"#);
+            parts.extend([comma, r#"{"resource":"#, &url, ",", requirement, "}"]);
         }
-        body + "]}"
+        parts.push("]}");
+        parts.concat()
     }
 }
 
