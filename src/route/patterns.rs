@@ -79,36 +79,48 @@ impl Patterns {
     pub(super) fn matching(&self, path: &str) -> Vec<(usize, Specificity)> {
         let (mut active, mut next) = (Vec::new(), Vec::new());
         self.enter(0, &mut active);
-        for byte in path.bytes() {
-            for (at, node) in active.drain(..).filter_map(|at| Some((at, self.nodes.get(at)?))) {
-                let again = node.repeats.map(|piece| (piece, at));
-                for &(piece, to) in node.edges.iter().chain(&again) {
+        for &byte in path.as_bytes() {
+            // With only final stars left, or nothing, the rest of the path changes nothing.
+            if active.iter().all(|(_, node)| node.is_final_star()) {
+                break;
+            }
+            for &(at, node) in &active {
+                if node.repeats.is_some_and(|piece| piece.takes(byte)) {
+                    self.enter(at, &mut next);
+                }
+                for &(piece, to) in &node.edges {
                     if piece.takes(byte) {
                         self.enter(to, &mut next);
                     }
                 }
             }
-            if next.is_empty() {
-                return Vec::new();
-            }
             std::mem::swap(&mut active, &mut next);
+            next.clear();
         }
-        active
-            .iter()
-            .filter_map(|&at| self.nodes.get(at))
-            .flat_map(|node| node.ends.clone())
-            .collect()
+        let mut found = Vec::new();
+        for (_, node) in active {
+            found.extend_from_slice(&node.ends);
+        }
+        found
     }
 
     /// A star can match nothing, so reaching a node reaches what lies behind its star too.
-    fn enter(&self, at: usize, active: &mut Vec<usize>) {
-        if !active.contains(&at) {
-            active.push(at);
-            let edges = self.nodes.get(at).into_iter().flat_map(|node| &node.edges);
-            edges
-                .filter(|(piece, _)| *piece == Piece::Star)
-                .for_each(|&(_, to)| self.enter(to, active));
+    fn enter<'a>(&'a self, at: usize, active: &mut Vec<(usize, &'a Node)>) {
+        let Some(node) = self.nodes.get(at) else { return };
+        if active.iter().all(|&(known, _)| known != at) {
+            active.push((at, node));
+            for &(piece, to) in &node.edges {
+                if piece == Piece::Star {
+                    self.enter(to, active);
+                }
+            }
         }
+    }
+}
+
+impl Node {
+    fn is_final_star(&self) -> bool {
+        self.edges.is_empty() && self.repeats == Some(Piece::Star)
     }
 }
 

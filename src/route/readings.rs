@@ -26,6 +26,9 @@ const HABITS: &[fn(&str) -> Option<String>] = &[
 ];
 
 pub(super) fn of(path: &str) -> Result<Vec<Cow<'_, str>>, Refusal> {
+    if is_plain(path) {
+        return Ok(vec![path.into()]);
+    }
     let mut readings = vec![decode_within_segments(path)];
     let mut next = 0;
     while let Some(reading) = readings.get(next) {
@@ -42,6 +45,19 @@ pub(super) fn of(path: &str) -> Result<Vec<Cow<'_, str>>, Refusal> {
         next += 1;
     }
     Ok(readings)
+}
+
+/// Words with single slashes or dots between them, as most paths are, give no habit a hold.
+fn is_plain(path: &str) -> bool {
+    let mut after_word = true;
+    for byte in path.bytes() {
+        let in_word = byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+        if !(in_word || after_word && matches!(byte, b'/' | b'.')) {
+            return false;
+        }
+        after_word = in_word;
+    }
+    !path.ends_with('.')
 }
 
 /// The reading that all servers share: escapes are decoded, but make no new segment.

@@ -102,7 +102,8 @@ pub fn to_js<T: JsCast>(value: &impl Serialize) -> Result<T, Outage> {
 
 pub fn from_js<T: DeserializeOwned>(value: &JsValue) -> Result<T, Outage> {
     let json = JSON::stringify(value)?.as_string();
-    Ok(serde_json::from_str(json.as_deref().unwrap_or("null"))?)
+    // Always from bytes: reading text too would put every type's parser in the bundle twice.
+    Ok(serde_json::from_slice(json.as_deref().unwrap_or("null").as_bytes())?)
 }
 
 /// A property, unless it is `undefined` or `null`.
