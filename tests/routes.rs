@@ -14,8 +14,8 @@ use Cost::{Ambiguous, Cents, Free, NotAllowed};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cost {
     Free,
-    NotAllowed,
     Cents(u32),
+    NotAllowed,
     Ambiguous,
 }
 
@@ -89,6 +89,12 @@ fn a_name_beyond_plain_ascii_is_priced_however_it_is_written() {
             (Cents(4), &["/ſecret", "/secret::$DATA", "/sec%09ret"]),
         ],
     );
+}
+
+#[test]
+fn a_first_segment_that_could_be_read_as_a_host_hides_nothing() {
+    let hidden = ["//x/a/b", "///x/a/b", "/%5Cx/a/b", "/%2Fx/a/b"];
+    check(&[("/a/*", 1)], &[(Cents(1), &hidden), (Free, &["/x/a/b", "//x", "//x/y/a/b"])]);
 }
 
 #[test]
@@ -195,7 +201,11 @@ fn a_priced_write_leaves_reads_free() {
 }
 
 #[test]
-fn a_broad_exception_does_not_open_a_narrower_route_to_other_methods() {
+fn a_broad_route_does_not_open_a_narrower_one_to_other_methods() {
+    check(
+        &[("/*", 1), ("GET /dear/*", 99)],
+        &[(NotAllowed, &["POST /dear/a", "POST /x/..%2Fdear/a"]), (Cents(1), &["POST /x"])],
+    );
     check(&[("/*", 0), ("GET /a", 1)], &[(NotAllowed, &["POST /a"]), (Free, &["POST /b"])]);
 }
 
@@ -242,6 +252,7 @@ fn respell(path: &str, way: u8, seed: usize) -> String {
         6 => format!("{path}/"),
         7 => path.to_uppercase(),
         8 => slash("%5C"),
+        9 => format!("//host{path}"),
         _ => {
             let at = 1 + seed % (path.len() - 1);
             replace(at, &format!("%{:02x}", path.as_bytes()[at]))
@@ -269,7 +280,7 @@ proptest! {
     #[test]
     fn no_respelling_of_a_paid_path_is_cheaper(
         path in prop::sample::select(&["/reports/q1", "/reports/annual", "/reports/samples/full", "/users/7/export"][..]),
-        mut ways in prop::collection::vec((0..12u8, any::<usize>()), 1..4),
+        mut ways in prop::collection::vec((0..13u8, any::<usize>()), 1..4),
     ) {
         // Escapes go on last, as a server takes them off first.
         ways.sort();

@@ -61,7 +61,11 @@ export class Chain {
     this.id = id;
     this.network = `eip155:${id}`;
     this.url = anvil.url;
-    const transport = http(anvil.url, { retryCount: 0, timeout: 120_000 });
+    const transport = http(anvil.url, {
+      retryCount: 0,
+      timeout: 120_000,
+      maxResponseBodySize: false,
+    });
     this.client = createPublicClient({ transport, cacheTime: 0 });
     this.token = new Token(this, token);
     this.#anvil = anvil;

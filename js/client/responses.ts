@@ -15,7 +15,7 @@ export interface Denial {
 /** For every response on a priced path. */
 export const CACHE_HEADERS: Readonly<Record<string, string>> = Object.freeze({
   "cache-control": "no-store, private",
-  vary: "Payment-Signature, X-Payment",
+  vary: "Payment-Signature, X-Payment, X402-Pass, Cookie",
 });
 
 /** Several caches obey a header of their own ahead of `Cache-Control`. */

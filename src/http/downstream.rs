@@ -30,7 +30,7 @@ pub fn instructs_caches(name: &str) -> bool {
 /// Goes on every response of a priced path. `Vary` is for a cache that stores in spite of it.
 pub fn forbid_caching(head: &mut Head) {
     head.add("cache-control", "no-store, private");
-    head.add("vary", "Payment-Signature, X-Payment");
+    head.add("vary", "Payment-Signature, X-Payment, X402-Pass, Cookie");
 }
 
 pub fn add_receipt(head: &mut Head, receipt: &Receipt, version: Version) {

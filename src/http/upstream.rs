@@ -81,6 +81,15 @@ pub fn public_location(location: &str, base: &Url, public: &Url) -> Option<Strin
     (is_origin && is_inside).then(|| [&public[..Position::BeforePath], rest].concat())
 }
 
+/// An origin that is reached over plain HTTP names our own host with that scheme. A client would
+/// follow it with its payment in clear text.
+pub fn secured_location(location: &str, public: &Url) -> Option<String> {
+    let mut target = Url::parse(location).ok()?;
+    let is_ours = target.host() == public.host() && target.port() == public.port();
+    (is_ours && public.scheme() == "https" && target.scheme() == "http").then_some(())?;
+    target.set_scheme("https").ok().map(|()| target.into())
+}
+
 fn root(base: &Url) -> &str {
     base[..Position::AfterPath].trim_end_matches('/')
 }
@@ -100,6 +109,13 @@ mod tests {
             &url("https://shop.example//evil.example/?a"),
         );
         assert_eq!(joined, "https://origin.example//evil.example/?a");
+    }
+
+    #[test]
+    fn a_redirect_to_our_own_host_stays_on_https() {
+        let secured = |location| secured_location(location, &url("https://shop.example/a"));
+        assert_eq!(secured("http://shop.example/a/").as_deref(), Some("https://shop.example/a/"));
+        assert_eq!(secured("http://other.example/a/"), None);
     }
 
     #[test]

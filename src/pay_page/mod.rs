@@ -22,6 +22,7 @@ use crate::gate::Request;
 use crate::hash::{self, sha256};
 use crate::http::Head;
 use crate::outage::Outage;
+use crate::pass::Plan;
 use crate::refusal::{Code, Refusal};
 use crate::time::Millis;
 use crate::x402::challenge::Offer;
@@ -56,6 +57,8 @@ pub fn is_wanted(accept: &str) -> bool {
 pub struct Page<'a> {
     pub sale: &'a Sale,
     pub url: &'a Url,
+    /// The pass that this URL sells, which is not always its route's.
+    pub pass: Option<Plan>,
     /// Why the content is not being served.
     pub refusal: &'a Refusal,
     /// Only a 402 has one, and only with it can the page sign.
@@ -97,7 +100,7 @@ impl Page<'_> {
             title: if description.is_empty() { "Paid content" } else { description },
             path: &percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy(),
             price: wording::price(sale),
-            buys: wording::what_it_buys(sale),
+            buys: wording::what_it_buys(sale, self.pass),
             offers: choices.collect(),
             terms: self.terms(head).to_string(),
             style: STYLE,

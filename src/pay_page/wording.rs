@@ -16,8 +16,8 @@ pub(super) fn price(sale: &Sale) -> String {
     }
 }
 
-pub(super) fn what_it_buys(sale: &Sale) -> String {
-    match sale.pass {
+pub(super) fn what_it_buys(sale: &Sale, pass: Option<Plan>) -> String {
+    match pass {
         None => "one time".into(),
         Some(Plan { duration, reach: Reach::Resource }) => {
             format!("for {} of access", length(duration))

@@ -6,7 +6,6 @@
 mod patterns;
 mod readings;
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use patterns::{Fit, Patterns, Specificity};
@@ -84,7 +83,8 @@ impl Routes {
         Ok(found)
     }
 
-    /// Of the routes that match one reading, the most specific one that takes the method decides.
+    /// Of the routes that match one reading, the most specific one that takes the method decides,
+    /// unless a more specific one sells the path under other methods.
     fn choose(&self, method: &str, matching: Vec<(usize, Specificity)>) -> Match {
         let routes =
             matching.iter().filter_map(|&(index, rank)| Some((self.routes.get(index)?, rank)));
@@ -93,21 +93,25 @@ impl Routes {
         let chosen = taking.max_by_key(|&(route, rank)| {
             (rank, route.names(method), !route.methods.is_empty(), price(route))
         });
-        if let Some(sale) = chosen.and_then(|(route, _)| route.sale.clone()) {
-            return Match::Paid(sale);
-        }
 
         let sellers = routes.filter(|(route, _)| route.sale.is_some());
         // A read is no way to a route that sells only writes.
         let is_read = is_safe(method) || method == "OPTIONS";
         let guards = sellers.clone().filter(|&(route, rank)| {
-            chosen.is_none_or(|(_, free)| rank > free) && (!is_read || route.takes("GET"))
+            chosen.is_none_or(|(_, broader)| rank > broader) && (!is_read || route.takes("GET"))
         });
-        let priced: BTreeSet<_> = guards.flat_map(|(route, _)| route.methods.clone()).collect();
+        let mut priced = Vec::new();
+        for method in guards.flat_map(|(route, _)| &route.methods) {
+            if !priced.contains(method) {
+                priced.push(method.clone());
+            }
+        }
         // Under an exception for every method nothing is sold, and CORS is the origin's to answer.
         let exception = chosen.filter(|(route, _)| route.methods.is_empty());
         if !priced.is_empty() {
-            Match::Unlisted(priced.into_iter().collect())
+            Match::Unlisted(priced)
+        } else if let Some(sale) = chosen.and_then(|(route, _)| route.sale.clone()) {
+            Match::Paid(sale)
         } else if sellers.clone().any(|(_, rank)| exception.is_none_or(|(_, free)| rank >= free)) {
             Match::Free
         } else {
@@ -144,8 +148,8 @@ impl Match {
         let rank = |found: &Self| match found {
             Self::Open => (0, None),
             Self::Free => (1, None),
-            Self::Unlisted(_) => (2, None),
-            Self::Paid(sale) => (3, Some(sale.price)),
+            Self::Paid(sale) => (2, Some(sale.price)),
+            Self::Unlisted(_) => (3, None),
         };
         if rank(&other) > rank(&self) { other } else { self }
     }

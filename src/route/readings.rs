@@ -14,6 +14,11 @@ const HABITS: &[fn(&str) -> Option<String>] = &[
     |path| path.contains('%').then(|| percent_decode_str(path).decode_utf8_lossy().into_owned()),
     |path| path.contains('\\').then(|| path.replace('\\', "/")),
     |path| path.contains("//").then(|| merge_slashes(path)),
+    // Parsed as a URL of its own, `//a/b` has the host `a`.
+    |path| {
+        let host_and_path = path.strip_prefix("//")?.trim_start_matches('/');
+        Some(format!("/{}", host_and_path.split_once('/').unwrap_or_default().1))
+    },
     // Java servers drop `;parameters`.
     |path| path.contains(';').then(|| map_segments(path, |it| it.split(';').next().unwrap_or(it))),
     // A decoded delimiter ends the path when it is parsed again, and so does C's end of string.

@@ -14,6 +14,7 @@ use super::{log, paid};
 use crate::config::Sale;
 use crate::http::cors::Site;
 use crate::http::{Head, downstream};
+use crate::pass;
 use crate::pay_page::{self, Courier, Page};
 use crate::refusal::{Code, Refusal};
 use crate::route::Match;
@@ -101,7 +102,10 @@ impl Incoming {
         refusal: &Refusal,
         retry_secret: Option<&[u8; 16]>,
     ) -> JsValue {
-        let page = Page { sale, url: &self.url, refusal, retry_secret, now: RuntimeClock.now() };
+        let terms = pass::terms(sale, &self.settings.config.routes, &self.method, &self.url);
+        let pass = terms.and(sale.pass);
+        let page =
+            Page { sale, pass, url: &self.url, refusal, retry_secret, now: RuntimeClock.now() };
         match page.render(&mut head) {
             Ok(html) => self.finish(head, &html.into()),
             Err(outage) => failure(&outage),

@@ -161,11 +161,9 @@ fn target(incoming: &Incoming) -> String {
 }
 
 fn public_location(incoming: &Incoming, location: &str) -> Option<String> {
-    upstream::public_location(
-        location,
-        incoming.settings.config.origin_url.as_ref()?,
-        &incoming.url,
-    )
+    let base = incoming.settings.config.origin_url.as_ref();
+    let inside_origin = base.and_then(|it| upstream::public_location(location, it, &incoming.url));
+    inside_origin.or_else(|| upstream::secured_location(location, &incoming.url))
 }
 
 fn prepare(incoming: &Incoming, headers: &Headers, purpose: Purpose) -> Result<(), JsValue> {

@@ -21,7 +21,9 @@ pub fn shown(incoming: &Incoming, sale: &Sale) -> Option<Pass> {
     header.as_ref().or(cookies.as_ref())?;
     let shown = Shown { header: header.unwrap_or_default(), cookies: cookies.unwrap_or_default() };
     let keys = incoming.settings.config.pass_keys.as_ref()?;
-    shown.pass_for(&scope(incoming, sale)?, keys, RuntimeClock.now())
+    let pass = shown.pass_for(&scope(incoming, sale)?, keys, RuntimeClock.now())?;
+    // One bought with test tokens must not outlive the move to a main network.
+    incoming.settings.config.network(pass.chain_id).and(Some(pass))
 }
 
 /// Adds the pass that a purchase bought, if any. Anybody who reads the chain can get a receipt,

@@ -4,6 +4,7 @@
 
 use alloy_primitives::B256;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::challenge::{Listing, Offer, network_name};
@@ -99,7 +100,7 @@ pub fn read_verdict(status: u16, body: &[u8]) -> Result<Verdict, Outage> {
         invalid_reason: Option<String>,
     }
 
-    let reply: Reply = serde_json::from_slice(body).map_err(|_| no_verdict(status))?;
+    let reply: Reply = read_object(body).ok_or_else(|| no_verdict(status))?;
     if reply.is_valid {
         return if is_success(status) { Ok(Verdict::Valid) } else { Err(no_verdict(status)) };
     }
@@ -125,7 +126,7 @@ pub fn read_settlement(status: u16, body: &[u8]) -> Settled {
         error_message: Option<String>,
     }
 
-    let Ok(reply) = serde_json::from_slice::<Reply>(body) else {
+    let Some(reply) = read_object::<Reply>(body) else {
         return match status {
             401 | 403 | 429 => Settled::Rejected(no_verdict(status)),
             _ => no_verdict(status).into(),
@@ -149,6 +150,11 @@ pub fn read_settlement(status: u16, body: &[u8]) -> Settled {
             Settled::Ambiguous { transaction, cause: format!("the facilitator answered {reason}") }
         }
     }
+}
+
+/// serde would read an array as a struct too.
+fn read_object<T: DeserializeOwned>(body: &[u8]) -> Option<T> {
+    serde_json::from_slice(body).ok().filter(|_| body.trim_ascii_start().starts_with(b"{"))
 }
 
 fn is_success(status: u16) -> bool {
@@ -295,6 +301,7 @@ mod tests {
         assert!(matches!(read_settlement(502, b"<html>"), Settled::Ambiguous { .. }));
         assert!(matches!(read_settlement(200, br#"{"success":true}"#), Settled::Ambiguous { .. }));
         assert!(read_verdict(400, br#"{"errorType":"invalid_request"}"#).is_err());
+        assert!(read_verdict(200, b"[true,null]").is_err());
         assert!(read_verdict(500, br#"{"isValid":true}"#).is_err());
     }
 

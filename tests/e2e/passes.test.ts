@@ -274,6 +274,15 @@ test("passes outlive a rotation of the secret, and a buyer whose secret is gone 
   assert.deepEqual([await status(renewed), (await buyer.charges()).length], [200, 1]);
 });
 
+test("a pass bought with test tokens opens nothing once the shop is on a main network", async () => {
+  const shop = await stack.paywall({ routes, vars: { PASS_SECRET } });
+  const { pass } = await buy("/files/early", undefined, shop);
+  await shop.restart();
+  assert.equal((await shop.fetch("/files/early", showing(pass))).status, 200);
+  await shop.restart({ NETWORK: "base" });
+  assert.equal((await shop.fetch("/files/early", showing(pass))).status, 402);
+});
+
 test("a large file bought once is resumed with Range", async () => {
   const size = Number(process.env.DOWNLOAD_MIB ?? 48) * 2 ** 20;
   const path = `/files/film?bytes=${size}`;
