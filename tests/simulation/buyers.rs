@@ -146,7 +146,7 @@ impl Errand {
 /// Follows a redirect with the same headers, and returns whether the goods came.
 pub async fn fetch(sim: &Sim, mut request: Request) -> bool {
     let mut answer = sim.send(&request).await;
-    let follows = sim.shop.route(request.path).moved == Some(Moved::ToSamePrice);
+    let follows = sim.shop.route(request.path).moved == Some(Moved::SamePrice);
     if follows && matches!(answer, Some(Answer::Redirect)) {
         request.path = request.path.target();
         answer = sim.send(&request).await;

@@ -61,9 +61,9 @@ impl Origin for Front {
         let moved = route.moved.filter(|_| !path.is_target);
         let (status, result) = match moved {
             _ if sim.strikes(Fault::OriginErrs) => (sim.dice.pick(&[402, 500]), RunResult::Failed),
-            Some(Moved::ToSamePrice) => (307, RunResult::Redirected),
-            Some(Moved::ToOtherPrice) => (308, RunResult::Redirected),
-            Some(Moved::ToResult) => (303, RunResult::Succeeded(duration)),
+            Some(Moved::SamePrice) => (307, RunResult::Redirected),
+            Some(Moved::OtherPrice) => (308, RunResult::Redirected),
+            Some(Moved::SeeOther) => (303, RunResult::Succeeded(duration)),
             None if sim.strikes(Fault::OriginCuts) => (200, RunResult::Cut),
             None => (200, RunResult::Succeeded(duration)),
         };

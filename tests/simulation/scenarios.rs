@@ -123,7 +123,7 @@ fn a_buyer_who_leaves_before_the_sale_begins_is_not_charged() {
 #[test]
 fn a_retry_finds_its_purchase_beyond_a_redirect() {
     for flow in [Authorization, Upfront] {
-        play(moved(flow, Moved::ToSamePrice), &[], async |stage| {
+        play(moved(flow, Moved::SamePrice), &[], async |stage| {
             let first = stage.request(0, Some(1));
             for request in [&first, &first, &stage.request(0, Some(1))] {
                 assert!(stage.gets(request).await);
@@ -135,7 +135,7 @@ fn a_retry_finds_its_purchase_beyond_a_redirect() {
 
 #[test]
 fn a_side_effect_that_ends_in_a_303_is_charged() {
-    play(moved(Authorization, Moved::ToResult), &[], async |stage| {
+    play(moved(Authorization, Moved::SeeOther), &[], async |stage| {
         assert!(stage.gets(&stage.request(0, None)).await);
         assert_eq!(stage.costs(), (1, 1));
     });
@@ -143,7 +143,7 @@ fn a_side_effect_that_ends_in_a_303_is_charged() {
 
 #[test]
 fn an_ending_whose_reply_is_lost_still_counts() {
-    play(moved(Authorization, Moved::ToSamePrice), &[(SlotReplyIsLost, 3..4)], async |stage| {
+    play(moved(Authorization, Moved::SamePrice), &[(SlotReplyIsLost, 3..4)], async |stage| {
         assert!(stage.gets(&stage.request(0, None)).await);
     });
 }
@@ -274,7 +274,7 @@ fn a_payment_that_a_redirect_freed_opens_only_the_pass_that_it_went_on_to_buy() 
         let pass = Some(PassTerms { scope: B256::repeat_byte(scope), duration: MINUTE });
         Route { terms: Terms { pass, ..route.terms }, ..route }
     };
-    let left = pass_to(1, moved(Authorization, Moved::ToOtherPrice));
+    let left = pass_to(1, moved(Authorization, Moved::OtherPrice));
     let shop =
         Shop { routes: vec![left, pass_to(2, Route::plain(Authorization))], ..Shop::of(left) };
     play_in(&shop, &[(PayerCallIsLost, 2..4)], async |stage| {

@@ -36,10 +36,10 @@ pub struct Route {
 /// Where the origin redirects a route's requests.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Moved {
-    ToSamePrice,
-    ToOtherPrice,
+    SamePrice,
+    OtherPrice,
     /// A 303: the work is done, and its result is at a paid path.
-    ToResult,
+    SeeOther,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,8 +67,8 @@ impl Route {
             pass: dice.percent(15).then_some(pass),
             ..usual
         };
-        let moved = dice.pick(&[Moved::ToOtherPrice, Moved::ToResult]);
-        let moved = if dice.percent(65) { Moved::ToSamePrice } else { moved };
+        let moved = dice.pick(&[Moved::OtherPrice, Moved::SeeOther]);
+        let moved = if dice.percent(65) { Moved::SamePrice } else { moved };
         Self {
             price: dice.pick(&[10, 10, 25]),
             terms,

@@ -181,7 +181,7 @@ impl Audit<'_> {
     fn is_spent_out(&self, charge: &Charge, by: Millis) -> bool {
         let route = self.route(charge.visit);
         let is_free = |run: &Run| {
-            run.result == RunResult::Redirected && route.moved == Some(Moved::ToSamePrice)
+            run.result == RunResult::Redirected && route.moved == Some(Moved::SamePrice)
         };
         let used = self.visits_of_payer(charge, by).filter(|(v, visit)| {
             visit.went_dark() || self.runs_on(charge.slot).any(|it| it.visit == *v && !is_free(it))
