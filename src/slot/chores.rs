@@ -8,6 +8,8 @@ use crate::time::{self, MINUTE, Millis, SECOND};
 /// How long after `validBefore` we expect a block that shows it.
 const EXPIRY_GRACE: Millis = 3 * SECOND;
 const LONGEST_PAUSE: Millis = 10 * MINUTE;
+/// Ethereum, and so its rollups, finalise a whole epoch at a time.
+const FINALITY_STEP: Millis = 384 * SECOND;
 /// How long a body may outstay its replay window, in the hope of going with everything else.
 const BODY_GRACE: Millis = 15 * MINUTE;
 
@@ -119,7 +121,7 @@ impl Slot {
             }
             Some((spend, Firmness::Deep)) => match until_block(spend.block_number) {
                 // Where finality is slow anyway, one look can close the row and allow the clean-up.
-                slow if slow > 5 * MINUTE => slow.max(until_expiry) + MINUTE,
+                slow if slow > 5 * MINUTE => slow.max(until_expiry) + FINALITY_STEP,
                 quick => quick,
             },
             None if !self.entries().any(Entry::is_open) => until_block(self.chores.lapsed_at_block),
