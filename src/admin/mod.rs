@@ -99,6 +99,8 @@ impl<O: Office> Desk<'_, O> {
         downstream::forbid_caching(&mut reply.head);
         reply.head.add("x-content-type-options", "nosniff");
         reply.head.add("cross-origin-resource-policy", "same-origin");
+        // A page of the origin that opens one of ours in a window must not read it.
+        reply.head.add("cross-origin-opener-policy", "same-origin");
         if reply.head.status == 401 {
             reply.head.add("www-authenticate", "Bearer");
         }
@@ -116,7 +118,7 @@ impl<O: Office> Desk<'_, O> {
             return Ok(reply);
         }
 
-        let is_admitted = self.is_admitted(&access);
+        let is_admitted = self.is_admitted(&access, path);
         match path {
             Path::SignIn => self.sign_in(&access).await,
             Path::SignOut if self.is_from_our_page() => Ok(dashboard::sign_out(&access)),
@@ -139,13 +141,13 @@ impl<O: Office> Desk<'_, O> {
     }
 
     /// The origin's pages share our site, so the cookie opens only whole pages, never a script's
-    /// `fetch` or a frame.
-    fn is_admitted(&self, access: &Access) -> bool {
+    /// `fetch` or a frame, and posts only what the chain must bear out.
+    fn is_admitted(&self, access: &Access, path: Path) -> bool {
         let header = |name| self.office.header(name);
         header("authorization").is_some_and(|it| access.is_bearer(&it))
             || header("cookie").is_some_and(|it| access.has_session(&it))
                 && header("sec-fetch-dest").is_none_or(|it| it == "document")
-                && (self.method == "GET" || self.is_from_our_page())
+                && (self.method == "GET" || path == Path::RefundForm && self.is_from_our_page())
     }
 
     fn is_from_our_page(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Our own paths, under `/__x402/`.
 
+use std::cell::RefCell;
+
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 use wasm_bindgen::JsValue;
@@ -16,6 +18,7 @@ use super::{fetch, js, log, preflight, settings};
 use crate::admin::{self, Desk, Office, Reply};
 use crate::chain::{Chain, Policy};
 use crate::config::{self, ConfigError, Node};
+use crate::gate::throttle::Throttle;
 use crate::http::{Head, OWN_PREFIX};
 use crate::ledger::{Books, Database, Export, Housekeeping};
 use crate::outage::Outage;
@@ -26,6 +29,11 @@ use crate::time::{Clock, Millis, SECOND};
 use crate::x402::SlotKey;
 
 const DEADLINE: Millis = 10 * SECOND;
+
+thread_local! {
+    /// Each made-up slot name wakes a new object, and the account may wake only so many.
+    static MISSES: RefCell<Throttle> = const { RefCell::new(Throttle::new()) };
+}
 
 /// `path` is what follows the prefix.
 pub fn serve(incoming: &Incoming, path: &str) -> JsValue {
@@ -49,9 +57,17 @@ fn respond_json(incoming: &Incoming, body: &serde_json::Value) -> JsValue {
 }
 
 async fn serve_status(incoming: &Incoming, id: &str) -> JsValue {
+    let (client, now) = (incoming.header("cf-connecting-ip"), RuntimeClock.now());
+    let client = client.filter(|_| incoming.url.query().is_some());
+    if client.as_ref().is_some_and(|it| MISSES.with_borrow(|misses| misses.is_braking(it, now))) {
+        return incoming.refuse(&Code::RateLimited.saying("it asked for unknown payments"));
+    }
     match admin::payment_status(incoming, id, &incoming.url).await {
         Ok(status) => respond_json(incoming, &status),
         Err(refusal) => {
+            if let (Some(client), Code::NotFound) = (client, refusal.code) {
+                MISSES.with_borrow_mut(|misses| misses.count_refusal(&client, now));
+            }
             log_fault("payments", refusal.cause.clone());
             incoming.refuse(&refusal)
         }

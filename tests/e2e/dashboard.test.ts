@@ -59,7 +59,7 @@ test("the sign-in takes only the token, and its cookie opens only pages", async 
   const [cookie] = await page.context().cookies();
   assert.partialDeepStrictEqual(cookie, { httpOnly: true, sameSite: "Strict", path: "/__x402/" });
   assert.ok(!cookie.value.includes(stack.adminToken));
-  const headers = { cookie: `${cookie.name}=${cookie.value}`, origin: "https://elsewhere.test" };
+  const headers = { cookie: `${cookie.name}=${cookie.value}`, "sec-fetch-site": "same-origin" };
   const forged = await server.fetch("/__x402/ledger/prune", { method: "POST", headers });
   assert.equal(forged.status, 401);
 

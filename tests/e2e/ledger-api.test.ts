@@ -70,6 +70,7 @@ test("every admin path needs the token, and grants nothing to another site", asy
     await response.arrayBuffer();
     assert.equal(response.status, 200, path);
     assert.equal(response.headers.get("access-control-allow-origin"), null);
+    assert.equal(response.headers.get("cross-origin-opener-policy"), "same-origin");
     assert.match(response.headers.get("cache-control"), /no-store/);
   }
 });
@@ -268,4 +269,14 @@ test("a database near its cap is in the log, the API and the dashboard", async (
   assert.ok(
     (await (await server.fetch("/__x402/dashboard", stack.admin)).text()).includes(warning),
   );
+});
+
+test("an address that keeps naming unknown slots is braked, and no other", async () => {
+  const server = await stack.paywall();
+  const { id } = HISTORY[0];
+  const path = `/__x402/payments/${id}?slot=base/${PAYERS[0]}/${PAYERS[1]}/${id}`;
+  const ask = async (address) =>
+    (await server.fetch(path, { headers: { "cf-connecting-ip": address } })).status;
+  for (let count = 0; count < 5; count++) assert.equal(await ask("192.0.2.1"), 404);
+  assert.deepEqual([await ask("192.0.2.1"), await ask("192.0.2.2")], [429, 404]);
 });

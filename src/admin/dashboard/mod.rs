@@ -165,7 +165,6 @@ fn page(status: u16, template: &impl Template) -> Result<Reply, Refusal> {
          base-uri 'none'; frame-ancestors 'none'"
     );
     reply.head.add("content-security-policy", policy);
-    reply.head.add("cross-origin-opener-policy", "same-origin");
     reply.head.add("referrer-policy", "same-origin");
     Ok(reply)
 }
