@@ -1,5 +1,6 @@
 //! A request that has arrived, and the responses of our own that it can get.
 
+use std::net::Ipv6Addr;
 use std::rc::Rc;
 
 use url::{Position, Url};
@@ -38,6 +39,12 @@ pub struct Incoming {
 impl Incoming {
     pub fn header(&self, name: &str) -> Option<String> {
         self.headers.get(name).ok().flatten()
+    }
+
+    /// Who a limit counts against. One subscriber has a whole IPv6 /64.
+    pub fn client_address(&self) -> String {
+        let address = self.header("cf-connecting-ip").unwrap_or_default();
+        address.parse::<Ipv6Addr>().map_or(address, |v6| format!("{:x}", v6.to_bits() >> 64))
     }
 
     /// Makes a response for a priced path, or for one of our own: no cache may keep it.

@@ -57,8 +57,8 @@ fn respond_json(incoming: &Incoming, body: &serde_json::Value) -> JsValue {
 }
 
 async fn serve_status(incoming: &Incoming, id: &str) -> JsValue {
-    let (client, now) = (incoming.header("cf-connecting-ip"), RuntimeClock.now());
-    let client = client.filter(|_| incoming.url.query().is_some());
+    let now = RuntimeClock.now();
+    let client = incoming.url.query().map(|_| incoming.client_address());
     if client.as_ref().is_some_and(|it| MISSES.with_borrow(|misses| misses.is_braking(it, now))) {
         return incoming.refuse(&Code::RateLimited.saying("it asked for unknown payments"));
     }

@@ -1,7 +1,6 @@
 //! A request that carries a payment: the limits, then [`gate::serve`], then one log line.
 
 use std::cell::RefCell;
-use std::net::Ipv6Addr;
 use std::rc::Rc;
 
 use alloy_primitives::B256;
@@ -115,7 +114,7 @@ async fn throttled(
     sale: &Sale,
     payment: &Payment,
 ) -> Result<Served, Refusal> {
-    let client = client_address(&connection.incoming);
+    let client = connection.incoming.client_address();
     let may_be_forged = || payment.signed.signer() != Some(payment.slot.payer);
     if THROTTLE.with_borrow(|throttle| throttle.is_braking(&client, RuntimeClock.now()))
         && may_be_forged()
@@ -132,12 +131,6 @@ async fn throttled(
         THROTTLE.with_borrow_mut(|throttle| throttle.count_refusal(&client, RuntimeClock.now()));
     }
     result
-}
-
-/// One subscriber has a whole IPv6 /64.
-fn client_address(incoming: &Incoming) -> String {
-    let address = incoming.header("cf-connecting-ip").unwrap_or_default();
-    address.parse::<Ipv6Addr>().map_or(address, |v6| format!("{:x}", v6.to_bits() >> 64))
 }
 
 /// The limiter only sheds load and guards no money, so its own failure stops nobody.
@@ -157,7 +150,7 @@ async fn purchase(
     let config = &incoming.settings.config;
     origin::check_exists(incoming)?;
     pass::refuse_upgrade(incoming)?;
-    let share = Share::owned_by(&REQUEST_BODIES, &client_address(incoming));
+    let share = Share::owned_by(&REQUEST_BODIES, &incoming.client_address());
     let bytes = read_body(incoming, sale.max_body_bytes, &share).await?;
     let request = Request::new(
         incoming.method.clone(),

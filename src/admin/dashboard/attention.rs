@@ -48,7 +48,7 @@ impl Attention {
         let concerns = [
             concern(
                 "Owed",
-                "Paid and not delivered. The buyer may retry for a day, or you can refund.",
+                "Paid and not delivered. The buyer may still retry, or you can refund.",
                 "delivery=owed",
                 any().owed(),
             ),
