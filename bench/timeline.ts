@@ -8,7 +8,7 @@ import type { Workerd } from "./workerd.ts";
 
 const BLOCK_MS = 2000;
 /** Base is final when Ethereum is: an epoch at a time, 15 to 21 minutes behind the head. */
-export const EPOCH_MS = 384_000;
+const EPOCH_MS = 384_000;
 const LEAST_FINALITY_MS = 15 * 60_000;
 const LONGEST_LIFE_MS = 3 * 3_600_000;
 const PAYMENT_LIFE_SECONDS = 300;
@@ -24,7 +24,7 @@ export class Timeline {
   /** The clock starts well ahead of workerd's, which therefore rings no alarm itself. */
   static async start(stack: Stack, workers: Workerd[]): Promise<Timeline> {
     const timeline = new Timeline(stack, workers);
-    await timeline.pass(LEAST_FINALITY_MS + EPOCH_MS);
+    await timeline.#pass(LEAST_FINALITY_MS + EPOCH_MS);
     return timeline;
   }
 
@@ -47,7 +47,13 @@ export class Timeline {
     return { authorization: { validBefore } };
   }
 
-  async pass(ms: number): Promise<void> {
+  /** Goes on to the next time that this share of an epoch is over. */
+  passToPhase(share: number): Promise<void> {
+    const intoEpoch = (this.now - this.#firstEpochAt) % EPOCH_MS;
+    return this.#pass(((1 + share) * EPOCH_MS - intoEpoch) % EPOCH_MS);
+  }
+
+  async #pass(ms: number): Promise<void> {
     const end = this.now + ms;
     await this.finishRequests();
     while (this.now < end) await this.#jumpTo(Math.min(this.#nextAlarm, end));

@@ -5,7 +5,7 @@ import { type PlannedRequest, REPORT, sendAll, withPayment } from "../load.ts";
 import type { Bench, Measure } from "../measure.ts";
 import { METERS, type Meter } from "../prices.ts";
 import { printTable } from "../table.ts";
-import { EPOCH_MS, Timeline } from "../timeline.ts";
+import { Timeline } from "../timeline.ts";
 import { metered, type Paywall } from "../variants.ts";
 import type { D1Usage } from "../workers/d1.ts";
 import type { Invocation, Reading } from "../workers/meter.ts";
@@ -55,9 +55,9 @@ async function use(
     await sendAll([await withPayment(buyer, request, timeline.signing)], 200);
   };
   for (let visit = 0; visit < visits; visit++) {
+    await timeline.passToPhase((visit + 0.5) / visits);
     const buyer = await stack.buyer();
     for (let count = 0; count < scenario.purchasesPerVisit; count++) await buy(buyer);
-    await timeline.pass(EPOCH_MS / visits);
   }
   await timeline.runOut();
   return {
