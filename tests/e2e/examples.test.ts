@@ -119,6 +119,9 @@ test("paywall() sells a bundled price list of 2,000 routes", async () => {
 });
 
 test("`check` prints the pre-flight report, and its exit code tells the result", async () => {
+  const secret = crypto.randomUUID();
+  stack.origin.secret = { header: "x402-origin-secret", value: secret };
+  const server = await stack.paywall({ vars: { ORIGIN_SECRET: secret } });
   const check = (url, token = stack.adminToken) =>
     run(ROOT, [process.execPath, "js/cli.js", "check", url], { ADMIN_TOKEN: token }).then(
       (stdout) => ({ code: 0, stdout }),
@@ -136,7 +139,7 @@ test("`check` prints the pre-flight report, and its exit code tells the result",
   for (const [url, token, cause] of [
     [server.url(), "wrong", /answered 401/],
     [server.url(), "", /set ADMIN_TOKEN/],
-    [stack.origin.url, "any", /no paywall/],
+    [stack.origin.url, "any", /answered 403/],
     [
       server.url().replace("http", "ftp").replace("127.0.0.1", "[::ffff:127.0.0.1]"),
       "any",

@@ -41,8 +41,10 @@ async function assertInstalls(t, source, env) {
 
   const sample = join(project, "node_modules/x402-edge-guard/examples/paywall");
   cpSync(sample, project, { recursive: true });
+  const secret = crypto.randomUUID();
+  stack.origin.secret = { header: "x402-origin-secret", value: secret };
   const vars = stack.vars([{ pattern: "/reports/*", price: "$0.01" }]);
-  writeFileSync(join(project, ".dev.vars"), devVars(vars));
+  writeFileSync(join(project, ".dev.vars"), devVars({ ...vars, ORIGIN_SECRET: secret }));
   const dev = await wranglerDev(project, ["wrangler.toml"]);
   t.after(dev.stop);
   await assertSells(`${dev.url}/reports/1`);
