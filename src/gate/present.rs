@@ -81,13 +81,16 @@ impl<W: World> Gate<'_, W> {
         }
 
         check.as_mut().await;
-        let (proof, refusal) = match check.take_output().ok_or_else(unexpected)?? {
-            Check::Authentic { unspent_at, unfunded } => (Proof::Verified { unspent_at }, unfunded),
-            Check::Spent => (Proof::Spent, Some(Code::NonceAlreadyUsed.into())),
-            Check::Refused(refusal) if self.order.objection.is_some() => return Err(refusal),
-            // Ask again before saying 402: a copy of the payment may have got in meanwhile.
-            Check::Refused(refusal) => (Proof::None, Some(refusal)),
-        };
+        let (proof, refusal) =
+            match check.take_output().ok_or_else(unexpected)?.unwrap_or_else(Check::Refused) {
+                Check::Authentic { unspent_at, unfunded } => {
+                    (Proof::Verified { unspent_at }, unfunded)
+                }
+                Check::Spent => (Proof::Spent, Some(Code::NonceAlreadyUsed.into())),
+                Check::Refused(refusal) if self.order.objection.is_some() => return Err(refusal),
+                // Ask again before refusing: a copy of the payment may have got in meanwhile.
+                Check::Refused(refusal) => (Proof::None, Some(refusal)),
+            };
         let attempt = self.show(token, proof, detach_from).await?;
         match attempt.reply.answer {
             Answer::Unproven => Err(refusal.unwrap_or_else(unexpected)),

@@ -67,6 +67,16 @@ impl<S: Storage, C: Clock> PayerObject<'_, S, C> {
         Ok(answer)
     }
 
+    /// Call this before a new instance's first call. An object that heard of a purchase moments
+    /// ago was not idle, so it was restarted, and whatever did that may have ended the purchase
+    /// too. An identical request then waits to see, and is not taken for a second purchase.
+    pub fn start(&self) -> Result<(), Outage> {
+        let before = self.load()?;
+        let mut payer = before.clone();
+        payer.purchases.mark_all_recent_stalled(self.clock.now());
+        if payer == before { Ok(()) } else { self.storage.put(RECORD, &payer) }
+    }
+
     /// Forgets what has ended, and at last everything.
     pub async fn alarm(&self) -> Result<(), Outage> {
         let now = self.clock.now();

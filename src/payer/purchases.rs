@@ -72,6 +72,10 @@ impl Purchases {
         self.get_mut(pointer).into_iter().for_each(|purchase| purchase.stalled = true);
     }
 
+    pub(super) fn mark_all_recent_stalled(&mut self, now: Millis) {
+        self.0.iter_mut().filter(|it| it.alive_until > now).for_each(|it| it.stalled = true);
+    }
+
     /// The purchases for an identical request that are not simply in progress, oldest first.
     pub(super) fn leads(
         &self,

@@ -1,6 +1,8 @@
 //! The Durable Object classes. Each reads the whole request before it touches storage, since
 //! reading a body lets other requests in.
 
+use std::cell::Cell;
+
 use alloy_primitives::B256;
 use wasm_bindgen::prelude::*;
 use worker::{DurableObject, Env, Request, Response, State, durable_object};
@@ -120,16 +122,16 @@ impl Ledger for PaymentSlot {
 #[durable_object(alarm)]
 pub struct Payer {
     storage: ObjectStorage,
+    is_new: Cell<bool>,
 }
 
 impl DurableObject for Payer {
     fn new(state: State, _: Env) -> Self {
-        Self { storage: storage_of(&state) }
+        Self { storage: storage_of(&state), is_new: Cell::new(true) }
     }
 
     async fn fetch(&self, mut request: Request) -> worker::Result<Response> {
-        let message = request.bytes().await?;
-        packed(async { pack(&self.object().call(&unpack(message)?.0).await?, &[]) }.await)
+        packed(self.answer(request.bytes().await?).await)
     }
 
     async fn alarm(&self) -> worker::Result<Response> {
@@ -138,6 +140,13 @@ impl DurableObject for Payer {
 }
 
 impl Payer {
+    async fn answer(&self, message: Vec<u8>) -> Result<Vec<u8>, Outage> {
+        if self.is_new.take() {
+            self.object().start()?;
+        }
+        pack(&self.object().call(&unpack(message)?.0).await?, &[])
+    }
+
     fn object(&self) -> PayerObject<'_, ObjectStorage, RuntimeClock> {
         PayerObject { storage: &self.storage, clock: &RuntimeClock }
     }

@@ -50,6 +50,20 @@ test("100 copies of a paid POST, with nothing holding them back, have one effect
   await assertSold(fresh[0], buyer);
 });
 
+test("a copy whose /verify fails is still answered from the slot", async () => {
+  const buyer = await stack.buyer();
+  const payment = await buyer.sign(url);
+  const failure = Promise.withResolvers();
+  stack.facilitator.once("verify", () => failure.promise);
+  const copy = payment.send();
+  await eventually(() => stack.facilitator.count("verify") === 1);
+  await assertSold(await payment.send(), buyer);
+  failure.resolve({ status: 502 });
+
+  assert.equal((await copy).headers.get("x402-idempotent"), "true");
+  assert.equal(origin.count(), 1);
+});
+
 test("every spelling of one authorization meets in one slot", async () => {
   const shop = await stack.paywall();
   const buyer = await stack.buyer();

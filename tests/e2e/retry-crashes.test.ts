@@ -70,7 +70,7 @@ const STEPS = [
   },
 ];
 
-// A stock client's retry cannot be told from a second purchase until the lease has run out.
+// This many purchases take too long to start for the Payer to tell a restart from a quiet spell.
 const RETRIES = [
   { name: "the same payment", retry: (_, payment) => untilDecided(() => payment.send()) },
   {
@@ -142,4 +142,19 @@ test("after a crash at any step, a retry is served and the buyer has paid once",
   for (const service of stack.services) service.heal();
   await server.start();
   await reportClaims(parent, claims);
+});
+
+test("a stock client that retries right after a restart is served on its first payment", async () => {
+  const routes = [{ pattern: "/paid/*", price: "$0.01", origin_timeout_seconds: 10 }];
+  const server = await stack.paywall({ routes });
+  const shopper = await Shopper.create(stack, server, "/paid/a", { method: "POST" });
+  const { reached } = origin.hold(shopper.atOrigin, "before");
+  shopper.open(await shopper.sign());
+  await reached;
+  await server.kill();
+  origin.heal();
+  await server.start();
+
+  assert.equal((await untilDecided(() => shopper.buy())).status, 200);
+  await shopper.assertTotals({ charges: 1, runs: 2 });
 });
