@@ -2,6 +2,7 @@ RUN := scripts/with-tools
 NODE := $(RUN) node --disable-warning=ExperimentalWarning
 NODE_TEST := $(NODE) --test --test-timeout=1800000 --test-reporter=spec
 WASM := --target wasm32-unknown-unknown
+OTHER_CRATES := examples/rust fuzz
 E2E ?= tests/e2e/*.test.ts
 
 .PHONY: demo buy build test lint format test-native test-wasm test-e2e test-install simulate bench soak fuzz test-tools
@@ -21,18 +22,18 @@ build:
 test: lint test-native test-wasm test-e2e
 
 lint: test-tools
-	$(RUN) cargo fmt --check
-	$(RUN) cargo fmt --check --manifest-path fuzz/Cargo.toml
+	for crate in . $(OTHER_CRATES); do $(RUN) cargo fmt --check --manifest-path $$crate/Cargo.toml || exit; done
 	$(RUN) cargo clippy --all-targets --all-features -- -D warnings
 	$(RUN) cargo clippy $(WASM) --all-features --all-targets -- -D warnings
 	$(RUN) cargo clippy $(WASM) -- -D warnings
+	for crate in $(OTHER_CRATES); do cp Cargo.lock $$crate && \
+		$(RUN) cargo clippy --manifest-path $$crate/Cargo.toml --target-dir target -- -D warnings || exit; done
 	$(RUN) biome check --error-on-warnings
 	$(RUN) tsc
 	$(RUN) tsc -p src/pay_page
 
 format: test-tools
-	$(RUN) cargo fmt
-	$(RUN) cargo fmt --manifest-path fuzz/Cargo.toml
+	for crate in . $(OTHER_CRATES); do $(RUN) cargo fmt --manifest-path $$crate/Cargo.toml || exit; done
 	$(RUN) biome check --write
 
 test-native: test-tools
