@@ -17,7 +17,8 @@ type Read<T> = Result<Option<T>, ConfigError>;
 pub struct Fields {
     path: String,
     values: Map<String, Value>,
-    asked_for: RefCell<Vec<String>>,
+    /// The keys, with a space after each.
+    asked_for: RefCell<String>,
 }
 
 /// One setting. A blank one counts as not set.
@@ -29,10 +30,16 @@ pub struct Field {
 
 /// Makes `replay_status`, `replayStatus` and `Replay-Status` one key.
 fn same_word(a: &str, b: &str) -> bool {
-    fn letters(word: &str) -> impl Iterator<Item = u8> {
-        word.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+    let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
+    loop {
+        (a, b) = match (a, b) {
+            ([b'_' | b'-' | b' ', rest @ ..], other) | (other, [b'_' | b'-' | b' ', rest @ ..]) => {
+                (rest, other)
+            }
+            ([x, a @ ..], [y, b @ ..]) if x.eq_ignore_ascii_case(y) => (a, b),
+            _ => return a.is_empty() && b.is_empty(),
+        };
     }
-    letters(a).eq(letters(b))
 }
 
 impl From<Map<String, Value>> for Fields {
@@ -43,10 +50,10 @@ impl From<Map<String, Value>> for Fields {
 
 impl Fields {
     pub fn get(&self, key: &str) -> Field {
-        self.asked_for.borrow_mut().push(key.into());
+        self.asked_for.borrow_mut().extend([key, " "]);
         let value = self.values.iter().find(|(name, _)| same_word(name, key));
         Field {
-            name: format!("{}{key}", self.path),
+            name: [&self.path, key].concat(),
             value: value.map_or(Value::Null, |(_, it)| it.clone()),
         }
     }
@@ -57,10 +64,11 @@ impl Fields {
 
     /// Call it last. A mistyped key must not leave its default in force.
     pub fn refuse_unknown(&self) -> Result<(), ConfigError> {
-        let known = self.asked_for.borrow();
+        let asked_for = self.asked_for.borrow();
+        let known = || asked_for.split_terminator(' ');
         for name in self.names() {
-            let problem = if !known.iter().any(|key| same_word(name, key)) {
-                format!("is not a known key; the keys are {}", known.join(", "))
+            let problem = if !known().any(|key| same_word(name, key)) {
+                format!("is not a known key; the keys are {}", Vec::from_iter(known()).join(", "))
             } else if self.names().filter(|other| same_word(name, other)).count() > 1 {
                 "is given twice".into()
             } else {
@@ -120,11 +128,14 @@ impl Field {
     }
 
     pub fn integer(&self, range: RangeInclusive<u64>) -> Read<u64> {
+        // Most keys of a long price list are not set, and all are read before its first request.
+        let Some(_) = self.text()? else { return Ok(None) };
         let expected = format!("a whole number from {} to {}", range.start(), range.end());
         self.parsed(&expected, |text| text.parse().ok().filter(|number| range.contains(number)))
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Read<T> {
+        let Some(_) = self.text()? else { return Ok(None) };
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
         let chosen =
             |text: &str| choices.iter().find(|(name, _)| same_word(name, text)).map(|(_, it)| *it);

@@ -48,7 +48,9 @@ pub(super) fn read(
 }
 
 fn fault(path: &str) -> Option<&'static str> {
-    let has = |marks: &[&str]| marks.iter().any(|mark| path.contains(mark));
+    // A substring search is slow to set up, and most marks have a byte that the path lacks.
+    let may_have = |mark: &str| mark.bytes().all(|byte| path.as_bytes().contains(&byte));
+    let has = |marks: &[&str]| marks.iter().any(|mark| may_have(mark) && path.contains(mark));
     let names_site = path.split_once('/').is_some_and(|(start, _)| start.contains('.'));
     let is_constrained = |segment: &str| segment.starts_with(':') && segment.contains(['(', '+']);
     let is_unseen = |c: char| {
