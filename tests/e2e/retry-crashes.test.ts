@@ -70,7 +70,7 @@ const STEPS = [
   },
 ];
 
-// This many purchases take too long to start for the Payer to tell a restart from a quiet spell.
+// A stock client's retry may be taken for a second purchase until the lease has run out.
 const RETRIES = [
   { name: "the same payment", retry: (_, payment) => untilDecided(() => payment.send()) },
   {
@@ -87,7 +87,7 @@ async function retryAfterLease(shopper, payment, isPaid) {
   else if (facilitator.count(shopper.atSettle) > 0) {
     await untilDecided(() => payment.asV1().send());
   }
-  return shopper.buy();
+  return untilDecided(() => shopper.buy());
 }
 
 test("after a crash at any step, a retry is served and the buyer has paid once", async (parent) => {
