@@ -187,7 +187,11 @@ impl<W: World> Pursuit<'_, W> {
         let longest_pause = (self.gate.order.policy.block_ms / 2).max(3 * SECOND / 2);
         let (mut until, mut pause) = (world.now() + patience, FIRST_PAUSE);
         loop {
-            if let Some(settlement) = self.look(Scope::Spend).await {
+            // Past the window, only the block's time tells our transfer from a later one like it.
+            let is_open =
+                self.inquiry.authorizations.iter().any(|it| it.expires_at() > world.now());
+            let scope = if is_open { Scope::Spend } else { Scope::Expiry };
+            if let Some(settlement) = self.look(scope).await {
                 return Some(settlement);
             }
             if self.inquiry.seen.is_some() {

@@ -263,10 +263,8 @@ impl Slot {
 
     /// Answers the buyer of a purchase that is paid, or may be.
     fn retry(&mut self, id: B256, bid: Bid, pass: Option<PassTerms>, now: Millis) -> Answer {
-        let Some(standing) = self.purchase(id).map(|purchase| self.standing(purchase, now)) else {
-            return Answer::Unproven;
-        };
-        let Some(purchase) = self.purchase_mut(id) else { return Answer::Unproven };
+        let Some(purchase) = self.purchase(id) else { return Answer::Unproven };
+        let standing = self.standing(purchase, now);
         let spent_out = purchase.redeemable_until() <= now;
 
         match (standing, &purchase.stored) {
@@ -277,17 +275,14 @@ impl Slot {
             (Standing::Delivered, None) if purchase.terms.safe && purchase.has_pass(now) => {
                 return Answer::Pass;
             }
-            (Standing::Delivered, None) => {
-                // Now the buyer knows, and a further payment is a new sale.
-                purchase.uncollected = false;
-                return Answer::Denied(Code::ResponseNotStored);
-            }
+            (Standing::Delivered, None) => return Answer::Denied(Code::ResponseNotStored),
             (Standing::Owed, _) if spent_out => return Answer::Denied(Code::RunsExhausted),
             (Standing::InDoubt, _) if spent_out => return Answer::Denied(Code::SettlementUnknown),
             _ => {}
         }
         // A pass that a redirect has moved is for the target.
-        if !purchase.hops.is_empty() && purchase.pass_until.is_none() {
+        let is_moved = !purchase.hops.is_empty() && purchase.pass_until.is_none();
+        if is_moved && let Some(purchase) = self.purchase_mut(id) {
             purchase.terms.pass = purchase.terms.pass.map(|bought| pass.unwrap_or(bought));
         }
         self.take_hold(id, bid, true, now);

@@ -76,10 +76,9 @@ impl Slot {
             Step::Deliver => {
                 hold.delivering = true;
                 // A pass is the thing sold, and any retry gets it, whatever becomes of this response.
-                if let Some(pass) = purchase.terms.pass {
-                    purchase.pass_until.get_or_insert(now + pass.duration);
+                if purchase.terms.pass.is_some() {
                     purchase.keep(None, now);
-                    purchase.delivered_at.get_or_insert(now);
+                    purchase.count_as_delivered(now);
                 }
             }
             Step::BuyerLeft => hold.buyer_left = true,
@@ -124,13 +123,13 @@ impl Slot {
                 purchase.uncollected = true;
                 // The side effect is what was bought: walking away does not turn it into a debt.
                 if paid && !purchase.terms.safe {
-                    purchase.delivered_at.get_or_insert(now);
+                    purchase.count_as_delivered(now);
                 }
             }
             Ending::Delivered(head) => {
                 purchase.keep(head.as_ref().map(store), now);
                 purchase.uncollected = false;
-                purchase.delivered_at.get_or_insert(now);
+                purchase.count_as_delivered(now);
             }
         }
     }
@@ -155,6 +154,12 @@ impl Slot {
 }
 
 impl Purchase {
+    /// However it comes to be delivered, a purchase that buys a pass has one from then on.
+    fn count_as_delivered(&mut self, now: Millis) {
+        self.delivered_at.get_or_insert(now);
+        self.pass_until = self.pass_until.or(self.terms.pass.map(|pass| now + pass.duration));
+    }
+
     fn keep(&mut self, response: Option<Stored>, now: Millis) {
         self.stored = response.or(self.stored.take());
         self.replay_until = now + self.terms.replay_window;

@@ -108,7 +108,15 @@ impl Audit<'_> {
             let same_payment = |it: &&Run| it.caller.payment_id == run.caller.payment_id;
             let Some(last) = self.history.runs[..r].iter().rfind(same_payment) else { continue };
             let is_same = self.visit_of(last).request.path == self.visit_of(run).request.path;
-            let is_freed = last.result == RunResult::Redirected;
+            // A payment also follows the redirect that another payment's run got for its request.
+            let (before, after) = (&self.visit_of(last).request, &self.visit_of(run).request);
+            let was_sent_on = self.visits().any(|(_, visit)| {
+                visit.request.payment.slot == after.payment.slot
+                    && visit.request.path == before.path
+                    && matches!(visit.answer(), Some(Answer::Redirect))
+            });
+            let is_freed = last.result == RunResult::Redirected
+                || was_sent_on && before.path.target() == after.path;
             require!("P3", is_same || is_freed, "run {r} is for a second request");
         }
         for (v, visit) in self.visits() {
