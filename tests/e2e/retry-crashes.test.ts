@@ -1,7 +1,7 @@
 // workerd is killed with a purchase stopped at every step, and started again on its state.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, faults, sampleBytes, useStack } from "./support/index.ts";
+import { eventually, faults, inParallel, sampleBytes, useStack } from "./support/index.ts";
 import { assertRefusal, FLOWS, reportClaims, Shopper, untilDecided } from "./support/shopper.ts";
 
 const stack = await useStack();
@@ -137,7 +137,8 @@ test("after a crash at any step, a retry is served and the buyer has paid once",
     },
   ]);
 
-  await Promise.all(starts.map((start) => start()));
+  // A few at a time: on a busy machine, all at once would make /verify miss its deadline.
+  await inParallel(starts.length, (index) => starts[index](), 6);
   await server.kill();
   for (const service of stack.services) service.heal();
   await server.start();

@@ -48,9 +48,11 @@ const CLAIMS: Record<string, (found: Case) => boolean> = {
     return purchase.originRuns <= 1 + failures + purchase.crashes + purchase.redemptions;
   },
 
+  // A refused settlement releases the payment, so another copy of it may then be sold.
   "a payment that got a 402 is not charged": ({ purchase, charges }) =>
     purchase.answers
       .filter(({ status, code }) => status === 402 && code !== "replay-expired")
+      .filter(({ code }) => code !== "settle-failed" || !purchase.habit.copies)
       .every(({ nonce }) => charges.every((charge) => charge.nonce !== nonce)),
 
   "a buyer who keeps trying is served": ({ purchase }) =>
